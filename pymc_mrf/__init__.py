@@ -1,0 +1,32 @@
+"""Markov random field priors for Bayesian density estimation in PyMC."""
+
+from pymc_mrf.domains.partition import Partition
+from pymc_mrf.field.cliques import Clique
+from pymc_mrf.field.conditioning import KnownShape
+from pymc_mrf.field.constraints import Decreasing, Increasing, LogConcave, Unimodal
+from pymc_mrf.field.counts import BracketCounts, CellCounts, CellMean, PoissonCounts
+from pymc_mrf.field.distribution import MRFLogIntensity
+from pymc_mrf.field.elicitation import cell_masses, elicit_alpha_beta, elicit_gamma
+from pymc_mrf.field.step import SegmentRescaleMetropolis
+from pymc_mrf.field.values import CellDensity, CellIntervals
+
+__all__ = [
+    "BracketCounts",
+    "CellCounts",
+    "CellDensity",
+    "CellIntervals",
+    "CellMean",
+    "Clique",
+    "Decreasing",
+    "Increasing",
+    "KnownShape",
+    "LogConcave",
+    "MRFLogIntensity",
+    "Partition",
+    "PoissonCounts",
+    "SegmentRescaleMetropolis",
+    "Unimodal",
+    "cell_masses",
+    "elicit_alpha_beta",
+    "elicit_gamma",
+]

@@ -1,0 +1,1 @@
+"""Cells and the curves on them. Nothing here imports PyMC."""

@@ -1,0 +1,1 @@
+"""The Markov random field prior, its likelihoods and its sampler."""

@@ -1,0 +1,163 @@
+"""Several fields and their hyperparameters, swept and tuned together."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from pymc_mrf.field.assembly import set_centre
+from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
+from pymc_mrf.field.moves.state import SMOOTHING
+from pymc_mrf.field.moves.sweep import sweep
+from pymc_mrf.field.sampler import FieldSampler
+from pymc_mrf.mcmc.adaptation import Warmup
+from pymc_mrf.mcmc.scalar import Independent, RandomWalk
+
+PROBES = 24
+
+
+class Hyperparameters(Protocol):
+    """The scalars that are moved with the fields, and how the model depends on them."""
+
+    theta: np.ndarray
+    drives: Sequence[Sequence[int]]
+    """For each scalar, the fields whose precision or centre it enters."""
+
+    def smoothing(self, field: int) -> tuple[float, np.ndarray | None]:
+        """Return a field's precision and, if it can change, its centre, at `theta`."""
+
+    def log_rest(self, fields: Sequence[np.ndarray]) -> float:
+        """Return the terms at `theta` that the compiled moves leave out."""
+
+
+class Ensemble:
+    def __init__(
+        self,
+        samplers: list[FieldSampler],
+        tune: int,
+        hyper: Hyperparameters | None = None,
+        outputs: Sequence[np.ndarray] = (),
+    ) -> None:
+        """`outputs` are kept equal to the fields, for the terms of one that involve another."""
+        self._outputs = list(outputs) or [sampler.x for sampler in samplers]
+        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune)
+        self.rng, self.gain = samplers[0].chain.rng, 0.0
+        count = 0 if hyper is None else hyper.theta.size
+        self.jumps = [Independent() for _ in range(count)]
+        self.carried = [RandomWalk() for _ in range(count)]
+        self.still = [RandomWalk() for _ in range(count)]
+        sizes = [sampler.x.size for sampler in samplers]
+        self._probed = [np.linspace(0, k - 1, min(k, PROBES)).round().astype(int) for k in sizes]
+
+    def draw(self) -> None:
+        """Advance by one draw."""
+        if self.hyper is None and len(self.samplers) == 1:
+            sweep(self.samplers[0].handle, self.warmup.sweeps)
+            self._outputs[0][:] = self.samplers[0].x
+            return
+        for _ in range(self.warmup.sweeps):
+            for sampler, output in zip(self.samplers, self._outputs, strict=True):
+                sweep(sampler.handle, 1)
+                output[:] = sampler.x
+            if self.hyper is not None:
+                self._move_hyperparameters(self.hyper)
+
+    def tune(self) -> None:
+        """Advance by one draw of the warm-up."""
+        self._set_gain(self.warmup.gain())
+        self.draw()
+        keep, refit = self.warmup.advance(self._probe())
+        for sampler in self.samplers:
+            if keep:
+                sampler.observe()
+            if refit:
+                sampler.adapt()
+        if self.hyper is not None:
+            for jump, value in zip(self.jumps, self.hyper.theta, strict=True):
+                jump.seen.append(value)
+                if refit or self.warmup.done == self.warmup.length:
+                    jump.refit()
+
+    def stop_tuning(self) -> None:
+        self._set_gain(0.0)
+        for sampler in self.samplers:
+            sampler.chain.tally[:] *= 1 / np.maximum(sampler.chain.tally[1], 1)
+
+    def acceptance(self) -> list[float]:
+        """Return each kind of move's mean acceptance, so far in the warm-up or since its end."""
+        tally = self.samplers[0].chain.tally
+        for sampler in self.samplers[1:]:
+            tally = tally + sampler.chain.tally
+        return [a / n if n else math.nan for a, n in zip(*tally.tolist(), strict=True)]
+
+    def snapshot(self) -> list[Any]:
+        """Return all that warm-up has learnt."""
+        own = [self.warmup, self.gain, self.jumps, self.carried, self.still]
+        return [own, *(sampler.snapshot() for sampler in self.samplers)]
+
+    def restore(self, snapshot: list[Any]) -> None:
+        self.warmup, self.gain, self.jumps, self.carried, self.still = snapshot[0]
+        for sampler, state in zip(self.samplers, snapshot[1:], strict=True):
+            sampler.restore(state)
+
+    def _set_gain(self, gain: float) -> None:
+        self.gain = gain
+        for sampler in self.samplers:
+            sampler.tuning["gain"] = gain
+
+    def _probe(self) -> np.ndarray:
+        """Return the hyperparameters, and some cells' log intensity and log probability."""
+        parts = [] if self.hyper is None else [self.hyper.theta]
+        for sampler, cells in zip(self.samplers, self._probed, strict=True):
+            x, top = sampler.x, sampler.x.max()
+            parts += [x[cells], x[cells] - top - np.log(np.exp(x - top).sum())]
+        return np.concatenate(parts)
+
+    def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
+        rest = hyper.log_rest([sampler.x for sampler in self.samplers])
+        for j, driven in enumerate(hyper.drives):
+            if driven and self.samplers[0].tuning["enabled"][SMOOTHING]:
+                if self.jumps[j].scale > 0:
+                    rest = self._try(hyper, j, self.jumps[j], True, rest)
+                rest = self._try(hyper, j, self.carried[j], True, rest)
+        # These come last, since they integrate out the local precisions that the others use.
+        for j in range(hyper.theta.size):
+            rest = self._try(hyper, j, self.still[j], False, rest)
+
+    def _try(
+        self,
+        hyper: Hyperparameters,
+        j: int,
+        mover: RandomWalk | Independent,
+        carry: bool,
+        rest: float,
+    ) -> float:
+        """Make one Metropolis update of scalar j; return the new value of `log_rest`."""
+        old, fields = hyper.theta[j], [sampler.x for sampler in self.samplers]
+        hyper.theta[j], log_ratio = mover.propose(old, self.rng)
+        for index in hyper.drives[j]:
+            sampler = self.samplers[index]
+            precision, centre = hyper.smoothing(index)
+            if centre is not None:
+                set_centre(sampler.chain.target, sampler.spare, centre)
+            if not 0 < precision < math.inf:
+                log_ratio = -math.inf
+                break
+            log_ratio += propose_smoothing(sampler.handle, precision, carry)
+            fields[index] = sampler.trial
+        proposed = hyper.log_rest(fields) if log_ratio > -math.inf else rest
+        log_ratio += proposed - rest
+        probability = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0))
+        tally = self.samplers[0].chain.tally
+        tally[0, SMOOTHING] += probability
+        tally[1, SMOOTHING] += 1
+        if self.gain:
+            mover.tune(probability, self.gain)
+        if self.rng.random() >= probability:
+            hyper.theta[j] = old
+            return rest
+        for index in hyper.drives[j]:
+            accept_smoothing(self.samplers[index].handle)
+            self._outputs[index][:] = self.samplers[index].x
+        return proposed

@@ -1,0 +1,1 @@
+"""The compiled moves of the field: arrays and a generator in, no PyMC."""

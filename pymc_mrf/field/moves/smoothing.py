@@ -1,0 +1,142 @@
+"""Moves of the smoothing parameters: the precision, the centre and the local precisions.
+
+Given the field, they are pinned by its fine wiggles, about which the data say nothing. So a
+proposal carries the field along, holding its whitened coordinates still.
+"""
+
+import numpy as np
+
+from pymc_mrf.field.moves.frames import (
+    draw_gauge,
+    from_white,
+    log_gauged,
+    refresh,
+    restore_level,
+    to_white,
+)
+from pymc_mrf.field.moves.state import SMOOTHING, Chain, Frame
+from pymc_mrf.field.moves.target import (
+    contrasts,
+    current,
+    decide,
+    deviation_from_centre,
+    feasible,
+    log_anchors,
+    spare,
+)
+from pymc_mrf.mcmc.banded import copy, dot
+from pymc_mrf.mcmc.compiled import kernel
+
+PATCH_STEP = 2.0
+
+
+@kernel
+def patch_roughness(chain: Chain, frame: Frame, x: np.ndarray) -> np.ndarray:
+    """Return each patch's weighted sum of squared contrasts, times the precision."""
+    target, sums, values = chain.target, chain.work.patch_sums, chain.work.force
+    weight, index = target.quadratic.weight, target.patches.index
+    deviation = deviation_from_centre(chain, frame, x)
+    sums[:] = 0.0
+    for t in range(target.scaled):
+        contrasts(target.quadratic.rows, t, deviation, values)
+        for i in range(weight.shape[1]):
+            sums[index[t, i]] += frame.precision[0] * weight[t, i] * values[i] ** 2
+    return sums
+
+
+@kernel
+def draw_local_precisions(chain: Chain) -> None:
+    frame, patches = current(chain), chain.target.patches
+    roughness = patch_roughness(chain, frame, chain.x)
+    for g in range(roughness.size):
+        shape = (patches.df + patches.size[g]) / 2
+        frame.local[g] = chain.rng.standard_gamma(shape) * 2 / (patches.df + roughness[g])
+    frame.log_det[0] = np.nan
+
+
+@kernel
+def log_smoothing(chain: Chain, frame: Frame, x: np.ndarray) -> float:
+    """Return the terms that the smoothing parameters enter, less the local precisions."""
+    target, patches, values = chain.target, chain.target.patches, chain.work.force
+    roughness = patch_roughness(chain, frame, x)
+    total = log_anchors(target, frame, x, chain.work.gradient)
+    for g in range(roughness.size):
+        if np.isinf(patches.df):
+            total -= roughness[g] / 2
+        else:
+            total -= (patches.df + patches.size[g]) / 2 * np.log1p(roughness[g] / patches.df)
+    for t in range(target.scaled, len(target.quadratic.weight)):
+        contrasts(target.quadratic.rows, t, deviation_from_centre(chain, frame, x), values)
+        values *= values
+        total -= dot(target.quadratic.weight[t], values) / 2
+    return total
+
+
+@kernel
+def _log_carried(chain: Chain, frame: Frame, with_foreign: bool) -> float:
+    """Place `chain.trial` at `work.z` in `frame`; return the log density of `work.z`."""
+    frame.log_det[0] = np.nan
+    refresh(chain, frame)
+    from_white(frame, chain.work.z, chain.trial)
+    if not feasible(chain.target, chain.trial, 0, chain.trial.size):
+        return -np.inf
+    return log_gauged(chain, frame, chain.trial, with_foreign) - frame.log_det[0]
+
+
+@kernel
+def _lift(chain: Chain, with_foreign: bool) -> float:
+    """Whiten the field into `work.z`, and return the log density of that."""
+    frame = current(chain)
+    refresh(chain, frame)
+    copy(chain.x, chain.trial)
+    draw_gauge(chain, chain.trial)
+    to_white(frame, chain.trial, chain.work.z)
+    return log_gauged(chain, frame, chain.trial, with_foreign) - frame.log_det[0]
+
+
+@kernel
+def propose_smoothing(chain: Chain, precision: float, carry: bool) -> float:
+    """Propose `precision` and the spare frame's centre, leaving the field in `chain.trial`.
+
+    Return the log ratio, without the foreign terms and the prior's normalising constant. If the
+    field is not carried, the local precisions are integrated out, and must be drawn afresh.
+    """
+    old, new = current(chain), spare(chain)
+    new.precision[0], new.log_det[0] = precision, np.nan
+    copy(old.local, new.local)
+    if not carry:
+        copy(chain.x, chain.trial)
+        return log_smoothing(chain, new, chain.x) - log_smoothing(chain, old, chain.x)
+    before = _lift(chain, False)
+    log_ratio = _log_carried(chain, new, False) - before
+    restore_level(chain, chain.trial)
+    return log_ratio
+
+
+@kernel
+def accept_smoothing(chain: Chain) -> None:
+    chain.active[0] = 1 - chain.active[0]
+    copy(chain.trial, chain.x)
+
+
+@kernel
+def patch_moves(chain: Chain) -> None:
+    """Move the local precision of each patch of several cells, carrying the field."""
+    patches, value = chain.target.patches, np.nan
+    for g in range(patches.size.size):
+        if patches.size[g] < 2:
+            continue
+        if np.isnan(value):
+            value = _lift(chain, True)
+        old, new = current(chain), spare(chain)
+        new.precision[0] = old.precision[0]
+        copy(old.local, new.local)
+        copy(old.centre, new.centre)
+        copy(old.anchor_mean, new.anchor_mean)
+        step = PATCH_STEP * chain.rng.standard_normal()
+        new.local[g] *= np.exp(step)
+        prior = (patches.df + patches.size[g]) * step - patches.df * (new.local[g] - old.local[g])
+        proposed = _log_carried(chain, new, True)
+        if decide(chain, SMOOTHING, proposed - value + prior / 2)[0]:
+            accept_smoothing(chain)
+            value = proposed

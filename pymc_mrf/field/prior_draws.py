@@ -1,0 +1,141 @@
+"""Independent draws from a field's prior."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_mrf.field import assembly
+from pymc_mrf.field.anchors import stretches
+from pymc_mrf.field.contrasts import difference
+from pymc_mrf.field.ensemble import Ensemble
+from pymc_mrf.field.evidence import Evidence
+from pymc_mrf.field.layout import Layout, Parameters
+from pymc_mrf.field.moves.state import MOVES
+from pymc_mrf.field.moves.sweep import sweep
+from pymc_mrf.field.sampler import FieldSampler
+from pymc_mrf.field.tensors import clique_density
+from pymc_mrf.mcmc.banded import PAD, Factor, colour, factorise
+from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.python_rv import Law
+
+TUNING_DRAWS = 300
+STARTS = 64
+# An AR(1) chain forgets all but exp(-8) of its start in this many autocorrelation times.
+TIMES_PER_DRAW = 4
+MAX_CACHED = 64
+
+
+class FieldLaw(Law):
+    """Draws exactly where that is possible, and otherwise from a chain of the draw's own."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        self._drawers: dict[tuple[int, bytes], Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_drawers": {}}
+
+    def draw(self, rng: np.random.Generator, *parameters: Any) -> np.ndarray:
+        values = Parameters(*parameters)
+        if not 0 < values.precision < np.inf:
+            raise ValueError(f"precision must be positive and finite; got {values.precision}.")
+        scale = round(np.log(values.precision))
+        fixed = values[:7] if self.layout.shifts_with_centre else values[:-1]
+        key = scale, b"".join([np.asarray(value).tobytes() for value in fixed])
+        if key not in self._drawers:
+            if len(self._drawers) >= MAX_CACHED:
+                self._drawers.pop(next(iter(self._drawers)))
+            copied = Parameters(*map(np.array, values))._replace(precision=np.exp(scale))
+            self._drawers[key] = _drawer(self.layout, copied)
+        return np.ascontiguousarray(self._drawers[key].draw(rng, values))
+
+
+def _drawer(layout: Layout, values: Parameters) -> Any:
+    layout.check(values)
+    names = assembly.scaled_terms(layout, values)
+    if not (layout.walls or layout.cliques or assembly.soft_stencil(layout, values).weight.size):
+        if not names:
+            return GammaDraws()
+        if layout.gaussian and (np.isinf(layout.df) or len(names) == 1):
+            return GaussianDraws(layout, values)
+    return ChainDraws(layout, values)
+
+
+class GammaDraws:
+    def draw(self, rng: np.random.Generator, values: Parameters) -> np.ndarray:
+        # On the log scale, because a gamma draw with a small shape underflows.
+        boost = rng.standard_exponential(values.alpha.size) / values.alpha
+        return np.asarray(np.log(rng.standard_gamma(values.alpha + 1) / values.beta) - boost)
+
+
+class GaussianDraws:
+    """Pins the free directions to draw the rest, then gives those their own priors."""
+
+    def __init__(self, layout: Layout, values: Parameters) -> None:
+        self.anchors, size = layout.anchors, layout.size
+        names, stencil = (
+            assembly.scaled_terms(layout, values),
+            assembly.quadratic_stencil(layout, values),
+        )
+        pins = np.zeros(size)
+        for stretch in stretches(layout.by_order(layout.present), size):
+            pins[stretch.start : stretch.start + max(stretch.order - 1, 0)] = 1
+        self.rows = np.vstack([stencil.rows, difference(layout.axis.widths, 1)[None]])
+        self.weights, self.scaled = np.vstack([stencil.weight, pins]), len(names)
+        self.patches, self.first_cell = layout.patches(names), np.eye(1, size)[0]
+        self.factor = pack(Factor.empty(size, 0))
+
+    def draw(self, rng: np.random.Generator, values: Parameters) -> np.ndarray:
+        size, weights, df = values.centre.size, self.weights.copy(), self.patches.df
+        weights[: self.scaled] *= values.precision
+        if np.isfinite(df):
+            local = rng.gamma(df / 2, 2 / df, self.patches.size.size)
+            weights[: self.scaled] *= np.maximum(local, 1e-200)[self.patches.index]
+        factorise(self.factor, self.first_cell, self.rows, weights, np.zeros((0, size)))
+        x = rng.standard_normal(size + PAD)
+        colour(self.factor, x)
+        x, trends = x[:size], self.anchors.trends
+        x += (rng.standard_normal(len(trends)) - trends @ x) @ self.anchors.shapes + values.centre
+        level = values.level_mean + values.level_sd * rng.standard_normal()
+        return np.asarray(x + level - values.level_weights @ x)
+
+
+class ChainDraws:
+    """Each draw ends its own chain, begun from one of many states of a tuned one."""
+
+    def __init__(self, layout: Layout, values: Parameters) -> None:
+        # A fixed seed, so that a draw depends on the caller's seed and not on what was cached.
+        rng = np.random.default_rng(0)
+        if layout.shifts_with_centre:
+            values = values._replace(centre=layout.log_widths, level_mean=0.0)
+        self.sampler = sampler = FieldSampler(
+            layout, values, Evidence.none(layout.size), MOVES, rng, clique_density(layout)
+        )
+        start = assembly.modest_start(layout, values, layout.start)
+        if not sampler.is_possible(start):
+            raise ValueError("The cliques give zero prior density to a nearly flat field.")
+        sampler.start(start, disperse=True)
+        ensemble = Ensemble([sampler], TUNING_DRAWS)
+        for _ in range(TUNING_DRAWS):
+            ensemble.tune()
+        ensemble.stop_tuning()
+        self.time = max(ensemble.warmup.time, 1.5)
+        self.sweeps = int(np.ceil(TIMES_PER_DRAW * self.time))
+        self.starts = []
+        for _ in range(STARTS):
+            sweep(sampler.handle, self.sweeps)
+            self.starts.append(sampler.x.copy())
+
+    def draw(self, rng: np.random.Generator, values: Parameters) -> np.ndarray:
+        sampler, tuned = self.sampler, self.sampler.values
+        sampler.x[:] = self.starts[int(rng.random() * STARTS)]
+        sampler.chain.rng.bit_generator.state = rng.bit_generator.state
+        if values.precision != sampler.frame.precision[0]:
+            sampler.set_smoothing(values.precision, tuned.centre)
+        sweep(sampler.handle, self.sweeps * (1 if values.precision == tuned.precision else 2))
+        if not sampler.layout.shifts_with_centre:
+            return sampler.x.copy()
+        x = sampler.x - tuned.centre + values.centre
+        level = values.level_mean + values.level_sd * sampler.chain.rng.standard_normal()
+        return np.asarray(x + level - values.level_weights @ x)

@@ -1,0 +1,252 @@
+"""One field's chain: it owns the compiled moves' arrays, finds its start and tunes them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from pymc_mrf.field import assembly
+from pymc_mrf.field.contrasts import pad
+from pymc_mrf.field.evidence import Evidence
+from pymc_mrf.field.expansion import Density, expand, wall_push
+from pymc_mrf.field.layout import Layout, Parameters
+from pymc_mrf.field.moves import frames, target
+from pymc_mrf.field.moves.state import GIBBS, HAMILTONIAN, MOVES, TUNING, Chain, Expansion, Frame
+from pymc_mrf.mcmc.banded import PAD, WIDTH
+from pymc_mrf.mcmc.compiled import pack
+
+MAX_NEWTON_STEPS = 200
+BARRIER = 0.2
+
+
+class FieldSampler:
+    """The state of one field. Kernels take `handle`, and update `x` in place."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        values: Parameters,
+        evidence: Evidence,
+        moves: Collection[str],
+        rng: np.random.Generator,
+        foreign: Density | None = None,
+    ) -> None:
+        layout.check(values)
+        self.layout, self.values, self.moves, self.foreign = layout, values, moves, foreign
+        self._callback = self._call_foreign
+        self._address = id(self._callback) if foreign else 0
+        self._roughness = assembly.roughness(layout, values)
+        self._window: list[np.ndarray] = []
+        built = assembly.build_target(layout, values, evidence, self._address)
+        self._wall_weights = np.zeros_like(built.walls.weight)
+        size, none = layout.size, np.zeros((0, layout.size))
+        padded, zeros = np.zeros(size + PAD), np.zeros(size)
+        blank = Expansion(
+            padded, padded, zeros, built.quadratic.rows, none, none, zeros, zeros, 1.0
+        )
+        local = np.ones(built.patches.size.size)
+        pair = [
+            assembly.build_frame(built, blank, values.precision, values.centre, local)
+            for _ in range(2)
+        ]
+        tuning = np.array([(0.0, 0.7, [2.4] * 3, 0.3, 0, 0, [m in moves for m in MOVES])], TUNING)
+        self.chain = Chain(
+            x=np.zeros(size + PAD),
+            trial=np.zeros(size + PAD),
+            target=built,
+            expansion=blank,
+            first=pair[0],
+            second=pair[1],
+            active=np.zeros(1, int),
+            work=assembly.build_work(built),
+            bounces=assembly.build_bounces(built),
+            tuning=tuning,
+            tally=np.zeros((2, len(MOVES))),
+            rng=rng,
+        )
+        self._packed = self.chain._make(pack(f) if hasattr(f, "_fields") else f for f in self.chain)
+        self.handle = pack(self._packed)
+        self.x, self.trial = self.chain.x[:size], self.chain.trial[:size]
+        self.tuning = tuning[0]
+        self._share_effort()
+
+    @property
+    def frame(self) -> Frame:
+        return self.chain.second if self.chain.active[0] else self.chain.first
+
+    @property
+    def spare(self) -> Frame:
+        return self.chain.first if self.chain.active[0] else self.chain.second
+
+    def set_smoothing(self, precision: float, centre: np.ndarray) -> None:
+        for frame in (self.chain.first, self.chain.second):
+            frame.precision[0] = precision
+            assembly.set_centre(self.chain.target, frame, centre)
+
+    def set_evidence(self, evidence: Evidence) -> None:
+        self._replace(
+            target=assembly.build_target(self.layout, self.values, evidence, self._address)
+        )
+
+    def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the log target and its gradient, ignoring the walls."""
+        value = target.log_target(self.handle, self._frame_handle(), self._padded(x), True)
+        return value, self.chain.work.gradient[: x.size].copy()
+
+    def is_possible(self, x: np.ndarray) -> bool:
+        return bool(
+            np.isfinite(x).all()
+            and self.layout.walls.hold(x, np)
+            and np.isfinite(self.log_density(x)[0])
+        )
+
+    def start(self, x: np.ndarray, disperse: bool) -> None:
+        """Fit the frame at the mode, then begin at `x` or, to `disperse`, around the mode."""
+        walls = self.layout.walls
+        mode = x
+        if walls:
+            peak = None
+            if walls.unimodal:
+                free = self._climb(self.layout.start, 0.0) - self.layout.log_widths
+                peak = int(np.argmax(np.where(self.layout.cells.finite, free, -np.inf)))
+            mode = assembly.modest_start(self.layout, self.values, walls.interior(peak))
+        mode = self._climb(mode, BARRIER)
+        if walls:
+            pressure = BARRIER / (walls.slack(mode) + (1 - walls.stencil.weight))
+            self._wall_weights = walls.stencil.weight * pressure**2
+        self._expand(mode[None], self._wall_weights)
+        self.x[:] = self._scatter(mode) if disperse else x
+        if disperse:
+            frames.restore_level(self.handle, self.chain.x)
+
+    def observe(self) -> None:
+        """Keep the current state for the next `adapt`."""
+        self._window.append(self.x.copy())
+
+    def adapt(self) -> None:
+        """Refit the frame to the states observed since the last call."""
+        points, self._window = np.array(self._window), []
+        if np.ptp(points) > 1e12:
+            raise ValueError("The field drifts without limit, so its distribution is improper.")
+        bounces = self.chain.bounces
+        if bounces.time[0] > 0:
+            # A wall that bears a force f keeps its slack near 1 / f. Unless the frame knows
+            # that, the trajectory rattles against it.
+            hits, impulse = bounces.total
+            stiffness = (impulse / np.maximum(hits, 1)) ** 2 / (2 * np.pi)
+            unaided = np.maximum(stiffness - self._wall_weights, 0)
+            self._wall_weights = np.maximum((impulse / bounces.time) ** 2 - 2 * unaided, 0)
+            bounces.total[:], bounces.time[:] = 0, 0
+        self._expand(points, self._wall_weights)
+        self._share_effort()
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return all that warm-up has learnt."""
+        return {
+            "expansion": self.chain.expansion,
+            "tuning": self.chain.tuning.tobytes(),
+            "tally": self.chain.tally,
+            "bounces": [self.chain.bounces.total, self.chain.bounces.time],
+            "wall_weights": self._wall_weights,
+            "window": self._window,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._install(snapshot["expansion"])
+        self.chain.tuning[:] = np.frombuffer(snapshot["tuning"], TUNING)
+        self.chain.tally[:] = snapshot["tally"]
+        self.chain.bounces.total[:], self.chain.bounces.time[:] = snapshot["bounces"]
+        self._wall_weights, self._window = snapshot["wall_weights"], snapshot["window"]
+
+    def _share_effort(self) -> None:
+        """Spend more on local moves the further the target is from its Gaussian."""
+        built, tuning, size = self.chain.target, self.tuning, self.layout.size
+        if built.markov and built.alone.all() and MOVES[GIBBS] in self.moves:
+            tuning["enabled"][HAMILTONIAN] = False
+            tuning["segments"], tuning["sites"] = 1, size
+        elif not tuning["enabled"][HAMILTONIAN]:
+            tuning["segments"], tuning["sites"] = min(size, 100), size
+        else:
+            steps = min(1.7 / tuning["step_size"], 100)
+            tuning["segments"] = steps / (8 if built.markov else 16)
+            tuning["sites"] = steps / 40
+            if built.markov:
+                tuning["sites"] += size * np.clip((steps - 5) / 40, 0, 1)
+
+    def _climb(self, x: np.ndarray, barrier: float) -> np.ndarray:
+        """Return the mode by damped Newton steps, kept off the walls by a log barrier."""
+        walls = self.layout.walls
+        used = (walls.stencil.weight > 0) & (barrier > 0)
+        side = np.sign(walls.slack(x))
+
+        def height(point: np.ndarray) -> float:
+            slack = (side * walls.slack(point))[used]
+            if np.any(slack <= 0):
+                return -np.inf
+            return float(self.log_density(point)[0] + barrier * np.log(slack).sum())
+
+        value = height(x)
+        for _ in range(MAX_NEWTON_STEPS if np.isfinite(value) else 0):
+            weights = barrier * used / np.where(used, walls.slack(x), 1) ** 2
+            # The expansion pulls towards each wall as hard as the barrier pushes away.
+            self._expand(x[None], weights, 2 * wall_push(self.chain.target, weights, x))
+            frames.refresh(self.handle, self._frame_handle())
+            x = self.chain.expansion.point[: x.size]
+            step = self.frame.mean[: x.size] - x
+            step *= min(1, 30 / np.abs(step).max(initial=1))
+            for _ in range(40):
+                if (reached := height(x + step)) > value:
+                    break
+                step /= 2
+            else:
+                break
+            x, gain, value = x + step, reached - value, reached
+            if gain < 1e-2:
+                break
+        return x
+
+    def _scatter(self, mode: np.ndarray) -> np.ndarray:
+        """Return a draw from the frame, pulled in until the target finds it plausible."""
+        frames.refresh(self.handle, self._frame_handle())
+        mode = self.chain.expansion.point[: mode.size]
+        drawn = self._padded(self.chain.rng.standard_normal(mode.size))
+        frames.from_white(self._frame_handle(), drawn, self.chain.trial)
+        step = self.trial - self.frame.mean[: mode.size]
+        floor = self.log_density(mode)[0] - mode.size - 5
+        for _ in range(60):
+            if self.is_possible(mode + step) and self.log_density(mode + step)[0] > floor:
+                break
+            step /= 2
+        return np.asarray(mode + step)
+
+    def _expand(self, points: np.ndarray, wall_weights: np.ndarray, push: Any = 0.0) -> None:
+        gradients = np.zeros((len(points), self.layout.size + PAD))
+        for x, gradient in zip(self._padded(points), gradients, strict=True):
+            target.log_remainder(self.handle, self._frame_handle(), x, gradient, True)
+        mean = np.nan_to_num(gradients.mean(axis=0)[: 1 - WIDTH]) + push
+        built = self.chain.target
+        self._install(expand(built, points, mean, wall_weights, self.foreign, self._roughness))
+
+    def _install(self, expansion: Expansion) -> None:
+        old, built = self.frame, self.chain.target
+        first, second = (
+            assembly.build_frame(built, expansion, old.precision[0], old.centre[:-PAD], old.local)
+            for _ in range(2)
+        )
+        self._replace(expansion=expansion, first=first, second=second)
+
+    def _replace(self, **records: Any) -> None:
+        self.chain = self.chain._replace(**records)
+        self._packed = self._packed._replace(**{name: pack(r) for name, r in records.items()})
+        self.handle = pack(self._packed)
+
+    def _frame_handle(self) -> Any:
+        return self._packed.second if self.chain.active[0] else self._packed.first
+
+    def _padded(self, x: np.ndarray) -> np.ndarray:
+        return pad(x, self.layout.size + PAD)
+
+    def _call_foreign(self) -> None:
+        assert self.foreign is not None
+        buffers = self.chain.target.foreign
+        buffers.value[0], buffers.gradient[:] = self.foreign(buffers.x)

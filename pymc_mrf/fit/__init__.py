@@ -1,0 +1,1 @@
+"""The `fit_*` functions."""

@@ -1,0 +1,72 @@
+"""The warm-up schedule, and the measure of mixing that sets the sweeps in a draw."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtri
+
+REFITS = (0.04, 0.1, 0.2, 0.35, 0.55)
+RETHINS = (0.2, 0.5, 1.0)
+POINTS_PER_REFIT = 32
+MAX_SWEEPS = 200
+# With two chains of 1000 draws, R-hat stays under 1.01 up to about this autocorrelation time.
+TOLERATED_TIME = 2.0
+
+
+@dataclass
+class Warmup:
+    """Counts the draws of a warm-up, and says what is due at each."""
+
+    length: int
+    done: int = 0
+    sweeps: int = 1
+    """Per draw."""
+    time: float = 1.0
+    """The longest autocorrelation time last measured, in sweeps."""
+    probes: list[np.ndarray] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._refits = sorted({0, *(max(int(part * self.length), 5) for part in REFITS)})
+        self._rethins = {int(part * self.length) for part in RETHINS}
+
+    def gain(self) -> float:
+        """Return the size of the tuning steps, which starts afresh at each refit."""
+        since = self.done - max(refit for refit in self._refits if refit <= self.done)
+        return float(1.5 / (since * self.sweeps + 2) ** 0.7)
+
+    def advance(self, probe: np.ndarray) -> tuple[bool, bool]:
+        """Count a draw. Return whether to keep it for the next refit, and whether that is due."""
+        self.done += 1
+        if self.done > self._refits[min(1, len(self._refits) - 1)]:
+            self.probes.append(probe)
+        if self.done in self._rethins and len(self.probes) >= 50:
+            self._rethin()
+        later = [refit for refit in self._refits if refit >= self.done]
+        if not later:
+            return False, False
+        span = later[0] - self._refits[-len(later) - 1]
+        stride = -(-span // POINTS_PER_REFIT)
+        return (later[0] - self.done) % stride == 0, later[0] == self.done
+
+    def _rethin(self) -> None:
+        time = autocorrelation_time(np.array(self.probes))
+        self.probes = []
+        # An AR(1) chain with time t in sweeps has coth(sweeps / t) in draws.
+        self.time = self.sweeps / np.arctanh(1 / max(time, 1.05))
+        wanted = np.ceil(self.time * np.arctanh(1 / TOLERATED_TIME))
+        self.sweeps = int(np.clip(wanted, 1, MAX_SWEEPS))
+
+
+def autocorrelation_time(draws: np.ndarray) -> float:
+    """Return the longest time among the columns and their squares, on the normal-score scale.
+
+    Only lags that stand clear of noise count, or the maximum over columns would be noise.
+    """
+    count = len(draws)
+    scores = ndtri((draws.argsort(axis=0, kind="stable").argsort(axis=0) + 0.5) / count)
+    series = np.hstack([scores, np.abs(scores)])[:, np.tile(np.ptp(draws, axis=0) > 0, 2)]
+    power = np.abs(np.fft.rfft(series - series.mean(axis=0), 2 * count, axis=0)) ** 2
+    covariance = np.fft.irfft(power, axis=0)[: count // 2]
+    correlation = covariance[1:] / covariance[0]
+    clear = np.cumprod(correlation > 2.5 / np.sqrt(count), axis=0)
+    return float(1 + 2 * (clear * correlation).sum(axis=0).max(initial=0))

@@ -1,0 +1,83 @@
+"""How kernels are compiled, given their records, and allowed to call back into Python."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from numba import njit, types
+from numba.core import cgutils
+from numba.experimental import structref
+from numba.extending import intrinsic
+
+# Infinities and NaN keep their meaning, since they are how a proposal is refused.
+kernel: Callable[[Any], Any] = njit(
+    cache=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
+)
+
+_PACKAGE = Path(__file__).parents[1]
+_KERNEL_FILES = [Path(__file__), _PACKAGE / "mcmc/banded.py", *_PACKAGE.glob("*/moves/*.py")]
+# numba's disk cache misses a change to a callee in another file. Naming every record type
+# after the kernels' source makes such a change a new signature.
+SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in sorted(_KERNEL_FILES))).hexdigest()
+
+
+@structref.register
+class _RecordType(types.StructRef):
+    def __init__(self, fields: Any) -> None:
+        super().__init__(fields)
+        self.name = f"Record_{sha256((SOURCE_DIGEST + self.name).encode()).hexdigest()[:16]}"
+
+
+class _Handle(structref.StructRefProxy):
+    pass
+
+
+structref.define_boxing(_RecordType, _Handle)
+
+
+@intrinsic
+def _as_record(typing_context: Any, named: Any) -> Any:
+    record_type = _RecordType(list(zip(named.fields, named, strict=True)))
+
+    source = "; ".join(f"record.{field} = values.{field}" for field in named.fields)
+    scope = {"new": structref.new, "record_type": record_type}
+    exec(f"def fill(values): record = new(record_type); {source}; return record", scope)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.compile_internal(builder, scope["fill"], signature, args)
+
+    return record_type(named), generate
+
+
+@kernel
+def _pack(named: Any) -> Any:
+    return _as_record(named)
+
+
+def pack(record: Any) -> Any:
+    """Return a handle on a `NamedTuple` of arrays and such tuples, for kernels to take.
+
+    The handle shares the arrays. It crosses into compiled code as one pointer, where the tuple
+    would be inspected field by field on every call.
+    """
+    fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
+    return _pack(type(record)(*fields))
+
+
+@intrinsic
+def call_python(typing_context: Any, address: Any) -> Any:
+    """Call the Python function whose `id` is `address`. Its exceptions pass through.
+
+    The kernel's signature does not depend on the function, so its disk cache keeps working.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        api = context.get_python_api(builder)
+        result = api.call_function_objargs(builder.inttoptr(args[0], api.pyobj), [])
+        with builder.if_then(cgutils.is_null(builder, result), likely=False):
+            context.call_conv.return_exc(builder)
+        api.decref(result)
+        return context.get_dummy_value()
+
+    return types.none(types.intp), generate

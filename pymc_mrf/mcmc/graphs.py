@@ -1,0 +1,99 @@
+"""Reading a PyMC model: what depends on what, and the current value of an expression."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc import Model
+from pymc.distributions.transforms import log, logodds
+from pymc.logprob.abstract import MeasurableOp
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import ancestors, graph_inputs
+
+
+def is_random(variable: Variable) -> bool:
+    """Whether a random variable, or its value in a logp graph, enters `variable`."""
+    return any(
+        isinstance(v.owner.op, MeasurableOp)
+        if v.owner
+        else not isinstance(v, Constant | SharedVariable)
+        for v in ancestors([variable])
+    )
+
+
+def parents(model: Model, variables: Iterable[Variable]) -> set[Variable]:
+    """Return the free variables whose sampled values decide `variables`.
+
+    A transformed variable may take its bounds from its own parents, so they count as well.
+    """
+    found = set(ancestors(list(variables), blockers=model.basic_RVs)) & set(model.free_RVs)
+    for rv in list(found):
+        transform = model.rvs_to_transforms[rv]
+        if transform not in (None, log, logodds) and not getattr(transform, "is_fixed", False):
+            found |= parents(model, rv.owner.inputs)
+    return found
+
+
+def term_parents(model: Model, term: Variable) -> set[Variable]:
+    """Return the free variables in the logp of a random variable or a potential."""
+    if term in model.potentials:
+        return parents(model, [term])
+    return parents(model, term.owner.inputs) | ({term} & set(model.free_RVs))
+
+
+def named_data(variables: Iterable[Variable]) -> list[SharedVariable]:
+    """Return the `pm.Data` that enter `variables`."""
+    return [v for v in graph_inputs(list(variables)) if isinstance(v, SharedVariable) and v.name]
+
+
+def current_value(variable: Variable) -> np.ndarray:
+    """Return the value of an expression in constants and data."""
+    return Reader([variable])({})[0]
+
+
+def _is_stored(variable: Variable) -> bool:
+    return isinstance(variable, Constant | SharedVariable)
+
+
+def _stored(variable: Variable) -> np.ndarray:
+    return np.asarray(variable.data if isinstance(variable, Constant) else variable.get_value())
+
+
+class Reader:
+    """Evaluates expressions in value variables at a point, compiling only those that need it."""
+
+    def __init__(self, outputs: Sequence[Variable], compile_kwargs: Mapping[str, Any] = {}) -> None:
+        self.outputs = list(outputs)
+        computed = [
+            pt.as_tensor(v, allow_xtensor_conversion=True) for v in outputs if not _is_stored(v)
+        ]
+        inputs = [v for v in graph_inputs(computed) if not _is_stored(v)]
+        self.names = [v.name for v in inputs]
+        self._all_computed = len(computed) == len(outputs)
+        # What no sampler changes is read once a chain, and is not worth compiling.
+        options = compile_kwargs if inputs else {"mode": "FAST_COMPILE"}
+        self._function = None
+        if computed:
+            self._function = compile_graph(inputs, computed, **{**options, "trust_input": True})
+
+    @classmethod
+    def of(
+        cls, model: Model, outputs: Sequence[Variable], compile_kwargs: Mapping[str, Any]
+    ) -> "Reader":
+        """Return a reader of expressions in the model's random variables."""
+        if any(map(is_random, outputs)):
+            replaced = model.replace_rvs_by_values(list(outputs))
+            outputs = [
+                v if _is_stored(v) else new for v, new in zip(outputs, replaced, strict=True)
+            ]
+        return cls(outputs, compile_kwargs)
+
+    def __call__(self, point: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        results = self._function(*[point[name] for name in self.names]) if self._function else []
+        if self._all_computed:
+            return results
+        computed = iter(results)
+        return [_stored(v) if _is_stored(v) else next(computed) for v in self.outputs]

@@ -1,0 +1,43 @@
+"""Self-tuning Metropolis proposals for one real number."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+TARGET_ACCEPTANCE = 0.4
+TAIL_DF = 4
+
+
+@dataclass
+class RandomWalk:
+    scale: float = 0.5
+
+    def propose(self, value: float, rng: np.random.Generator) -> tuple[float, float]:
+        """Return a proposal and its log Hastings ratio."""
+        return value + self.scale * rng.standard_normal(), 0.0
+
+    def tune(self, probability: float, gain: float) -> None:
+        self.scale *= math.exp(gain * (probability - TARGET_ACCEPTANCE))
+
+
+@dataclass
+class Independent:
+    """Draws from a Student t fitted during warm-up: near-independent where they are accepted."""
+
+    centre: float = 0.0
+    scale: float = 0.0
+    seen: list[float] = field(default_factory=list)
+
+    def propose(self, value: float, rng: np.random.Generator) -> tuple[float, float]:
+        """Return a proposal and its log Hastings ratio."""
+        new, old = rng.standard_t(TAIL_DF), (value - self.centre) / self.scale
+        ratio = (TAIL_DF + 1) / 2 * math.log((TAIL_DF + new**2) / (TAIL_DF + old**2))
+        return self.centre + self.scale * new, ratio
+
+    def tune(self, probability: float, gain: float) -> None:
+        """Nothing depends on acceptance."""
+
+    def refit(self) -> None:
+        recent = self.seen[len(self.seen) // 3 :]
+        self.centre, self.scale = float(np.mean(recent)), float(np.std(recent))
