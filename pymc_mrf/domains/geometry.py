@@ -18,6 +18,11 @@ class Geometry(NamedTuple):
     scale: Any
     """The width, or the mean distance into the tail for an infinite cell."""
 
+    @classmethod
+    def unpack(cls, matrix: Any) -> "Geometry":
+        """Return the geometry whose fields are the rows of an array or tensor."""
+        return cls(*(matrix[row] for row in range(len(cls._fields))))
+
     def locate(self, x: Any, xp: Any = np) -> Any:
         """Return the cell of each value, or the nearer end cell for one outside."""
         return xp.searchsorted(self.last_value[:-1], x)

@@ -36,7 +36,7 @@ class ObservationRV(SymbolicRandomVariable):
         shape = pt.broadcast_shape(*inner[2:]) if rv_size_is_none(size) else tuple(size)
         next_rng, uniform = pt.random.uniform(size=(2, *shape), rng=rng, return_next_rng=True)
         pick, place = uniform[0], uniform[1]
-        geometry, p = Geometry(*packed), pt.special.softmax(nu, axis=-1)
+        geometry, p = Geometry.unpack(packed), pt.special.softmax(nu, axis=-1)
         below = _mass(
             p, geometry, geometry.lower[0] + pt.zeros_like(lower), pt.maximum(lower, _LOWEST)
         )
@@ -238,7 +238,7 @@ def add_observations(
     evidence: Evidence, kind: type[ObservationRV], observed: np.ndarray, *parameters: np.ndarray
 ) -> None:
     """Add the observations of a `CellDensity` or `CellIntervals` to `evidence`."""
-    geometry = Geometry(*parameters[0])
+    geometry = Geometry.unpack(parameters[0])
     cells = Partition([*geometry.lower, geometry.upper[-1]])
     refuse(np.isnan(observed), observed, "observed", "missing")
     weights, lower, upper, least, most = _checked_records(kind, cells, observed, *parameters[1:])
@@ -278,7 +278,7 @@ def _logp(
     op: ObservationRV, value: Sequence[Variable], *inputs: Variable, **kwargs: Any
 ) -> Variable:
     nu, packed, weights, least, most, *recording = inputs[2:]
-    geometry, log_p = Geometry(*packed), pt.special.log_softmax(nu, axis=-1)
+    geometry, log_p = Geometry.unpack(packed), pt.special.log_softmax(nu, axis=-1)
     least, most = pt.maximum(least, geometry.lower[0]), pt.minimum(most, geometry.upper[-1])
     lower, upper = op.bounds(value[0], pt, *recording)
     exact = pt.eq(lower, upper)
@@ -296,7 +296,7 @@ def _logp(
 @_support_point.register(ObservationRV)
 def _start(op: ObservationRV, rv: TensorVariable, *inputs: Variable) -> Variable:
     size, nu, packed, _, least, most, *recording = inputs[1:]
-    geometry = Geometry(*packed)
+    geometry = Geometry.unpack(packed)
     cell = pt.clip(nu.argmax(), *geometry.ends(least, most, pt))
     shape = pt.broadcast_shape(*inputs[4:]) if rv_size_is_none(size) else tuple(size)
     x = pt.broadcast_to(geometry.quantile(cell, least, most, 0.5, pt), shape)
