@@ -10,6 +10,7 @@ from pymc_mrf.field.moves.state import (
     FREE_LEVEL,
     OWN_LEVEL,
     PINNED_LEVEL,
+    Bending,
     Bounces,
     Expansion,
     Foreign,
@@ -121,7 +122,8 @@ def build_target(layout: Layout, values: Parameters, evidence: Evidence, address
 def build_frame(
     target: Target, expansion: Expansion, precision: float, centre: np.ndarray, local: np.ndarray
 ) -> Frame:
-    size = target.linear.size
+    size, bends = target.linear.size, expansion.bends.offset.size
+    shapes = [(bends, size + PAD), (bends, size), (bends, bends), bends, bends, bends]
     frame = Frame(
         precision=np.array([precision], float),
         local=local.copy(),
@@ -129,6 +131,7 @@ def build_frame(
         anchor_mean=np.zeros(len(target.anchors)),
         weights=pad(target.quadratic.weight.T, len(expansion.rows)).T.copy(),
         factor=Factor.empty(size, len(expansion.columns)),
+        bending=Bending._make(map(np.zeros, shapes)),
         mean=np.zeros(size + PAD),
         log_det=np.array([np.nan]),
     )
@@ -154,4 +157,4 @@ def build_work(target: Target) -> Work:
 
 def build_bounces(target: Target) -> Bounces:
     shape = target.walls.weight.shape
-    return Bounces(*np.zeros((2, *shape)), *np.zeros((2, 2, *shape)), np.zeros(1))  # type: ignore[call-arg]
+    return Bounces._make(map(np.zeros, [shape, shape, (2, *shape), (2, *shape), 1]))

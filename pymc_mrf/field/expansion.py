@@ -7,12 +7,13 @@ from scipy.linalg import LinAlgError, cholesky_banded
 
 from pymc_mrf.field.contrasts import apply_padded, pad
 from pymc_mrf.field.evidence import as_matrix
-from pymc_mrf.field.moves.state import FREE_LEVEL, OWN_LEVEL, Expansion, Target
+from pymc_mrf.field.moves.state import FREE_LEVEL, OWN_LEVEL, Bends, Expansion, Target
 from pymc_mrf.field.moves.target import MAX_EXPONENT
 from pymc_mrf.mcmc.banded import PAD, WIDTH
 
 MAX_COLUMNS = 32
 PROBE_PERIOD = 64
+NEGLIGIBLE_CURVE = 0.15
 
 Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """Returns a log density and its gradient."""
@@ -38,15 +39,18 @@ def expand(
         points = points + (level.mean - points @ level.weights)[:, None]
     point = points.mean(axis=0)
     intensity = np.exp(np.clip(points, -MAX_EXPONENT / 2, MAX_EXPONENT / 2)).mean(axis=0)
-    outflow, diagonal, columns = _mass_curvature(target, intensity)
+    masses = _Masses(target, intensity)
+    outflow, diagonal, columns = masses.outflow, masses.diagonal, masses.columns
+    # Straightening would curve the walls, whose bounces rely on their being flat.
+    masses.log_sums *= not target.walls.weight.size
     soft = np.exp(apply_padded(target.soft.rows, points) + target.soft.offset).mean(axis=0)
     rows, weights = [target.quadratic.rows, target.soft.rows], [soft]
     if wall_weights.any():
         rows.append(target.walls.rows)
         weights.append(wall_weights)
     if foreign is not None:
-        band = np.mean([_probe_band(foreign, x) for x in points[:: -(-len(points) // 3)]], axis=0)
-        own, root = _split_band(band)
+        with np.errstate(invalid="ignore"):
+            own, root = _split_band(_probe_band(foreign, points))
         diagonal = diagonal + own
         rows.append(root)
         weights.append(np.ones((len(root), size)))
@@ -69,6 +73,7 @@ def expand(
         columns=np.vstack([target.anchors, *columns]),
         relief=_relief(target, intensity, outflow),
         gauge=gauge,
+        bends=masses.bends(points),
         roughness=roughness,
     )
 
@@ -80,34 +85,68 @@ def wall_push(target: Target, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.sum([np.roll((rows[:, j] * force).sum(axis=0), j) for j in range(WIDTH)], axis=0)
 
 
-def _mass_curvature(
-    target: Target, intensity: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Return the expected counts, the part of them seen cell by cell, and the dense columns.
+class _Masses:
+    """The curvature of the terms in the intensity: a diagonal, and dense columns.
 
-    A count on a run of cells informs only their total, which takes a dense column. The runs
-    that hide the least are treated as if they had been seen cell by cell.
+    A count on a run of cells informs only their total, which takes a column. The runs that hide
+    the least are treated as if they had been seen cell by cell.
     """
-    count = target.sums.count
-    weights = as_matrix(target.sums, intensity.size)
-    mass = weights @ intensity
-    outflow = intensity * (target.rate + (np.maximum(-count, 0) / mass) @ weights)
-    diagonal, columns = outflow, []
-    coarse = np.flatnonzero(count > 0)
-    if coarse.size:
+
+    def __init__(self, target: Target, intensity: np.ndarray) -> None:
+        self.intensity, count = intensity, target.sums.count
+        self.columns: list[np.ndarray] = []
+        self.log_sums: list[tuple[np.ndarray, np.ndarray]] = []
+        weights = as_matrix(target.sums, intensity.size)
+        mass = weights @ intensity
+        #: The expected count in each cell.
+        self.outflow = intensity * (target.rate + (np.maximum(-count, 0) / mass) @ weights)
+        self.diagonal = self.outflow
+        coarse = np.flatnonzero(count > 0)
         length = np.diff(target.sums.bounds)[coarse]
         runs, run = np.unique(length + 1j * target.sums.first[coarse], return_inverse=True)
-        hidden = np.bincount(run, count[coarse]) * (runs.real - 2) ** 2
-        for chosen in np.argsort(-hidden)[: min(MAX_COLUMNS, np.count_nonzero(hidden))]:
+        hidden = np.bincount(run, count[coarse]) * (runs.real - 1.9) ** 2
+        for chosen in np.argsort(-hidden)[:MAX_COLUMNS]:
             members = np.zeros(count.size)
             members[coarse[run == chosen]] = count[coarse[run == chosen]]
-            spread = intensity * ((members / mass) @ weights)
-            diagonal = diagonal - spread
-            columns.append(spread / np.sqrt(members.sum()))
-    p = intensity / intensity.sum()
-    for values, precision in zip(target.moments.values, target.moments.precision, strict=True):
-        columns.append(np.sqrt(precision) * p * (values - p @ values))
-    return outflow, np.maximum(diagonal, 0), columns
+            self._add_run((members / mass) @ weights, members.sum())
+        for values, precision in zip(target.moments.values, target.moments.precision, strict=True):
+            self._add_mean(values - values.min(), precision)
+        # A trace of each column stays on the diagonal, to keep the factor well conditioned.
+        traces = [np.abs(column) / np.abs(column).sum() / 100 for column in self.columns]
+        self.diagonal = np.maximum(self.diagonal, 0) + sum(traces)
+
+    def _add_run(self, weights: np.ndarray, count: float) -> None:
+        spread = self.intensity * weights
+        noise = 3 / np.sqrt(count) if count > 100 else 0
+        self.diagonal = self.diagonal - spread * (1 + noise)
+        self.columns.append(spread / np.sqrt(count))
+        self.log_sums.append((weights, spread))
+
+    def _add_mean(self, values: np.ndarray, precision: float) -> None:
+        p = self.intensity / self.intensity.sum()
+        self.columns.append(np.sqrt(precision) * p * (values - p @ values))
+        load = np.sqrt(precision) * (p @ values) * self.columns[-1]
+        self.log_sums += [(values, load), (np.ones(values.size), -load)]
+
+    def bends(self, points: np.ndarray) -> Bends:
+        """Return every log sum that has a column, with no excess on average over `points`."""
+        weights, loads = np.reshape(self.log_sums, (-1, 2, self.intensity.size)).swapaxes(0, 1)
+        tangents = weights * self.intensity / (weights @ self.intensity)[:, None]
+        bends = Bends(weights.copy(), tangents, np.zeros(len(weights)), loads.copy())
+        return bends._replace(offset=_excess(bends, points).mean(axis=0))
+
+
+def _excess(bends: Bends, points: np.ndarray) -> np.ndarray:
+    top = points.max(axis=1, keepdims=True)
+    log_sums = np.log(np.exp(points - top) @ bends.weights.T + 1e-300) + top
+    return np.asarray(log_sums - points @ bends.tangents.T)
+
+
+def needed_bends(bends: Bends, points: np.ndarray) -> Bends:
+    """Keep the bends whose ridge, over `points`, curves by a good part of its width."""
+    stiffness = np.abs(bends.loads).sum(axis=1)
+    needed = np.sqrt(stiffness) * _excess(bends, points).std(axis=0) > NEGLIGIBLE_CURVE
+    return Bends._make(part[needed] for part in bends)
 
 
 def _relief(target: Target, intensity: np.ndarray, outflow: np.ndarray) -> np.ndarray:
@@ -126,18 +165,23 @@ def _relief(target: Target, intensity: np.ndarray, outflow: np.ndarray) -> np.nd
     return np.asarray(np.sqrt(count * total / others) * (share - outflow / total))
 
 
-def _probe_band(density: Density, x: np.ndarray) -> np.ndarray:
-    """Return the lower band of minus the Hessian, nudging far-apart cells together."""
-    size, nudge = x.size, 1e-5
-    cell = np.arange(size)
-    base, band = density(x)[1], np.zeros((WIDTH, size))
-    for phase in range(min(size, PROBE_PERIOD)):
-        chosen = cell[phase::PROBE_PERIOD]
-        nudged = x.copy()
-        nudged[chosen] += nudge
-        change = pad((base - density(nudged)[1]) / nudge, size + PAD)
-        band[:, chosen] = [change[chosen + j] for j in range(WIDTH)]
-    return np.nan_to_num(band, posinf=0, neginf=0)
+def _probe_band(density: Density, points: np.ndarray) -> np.ndarray:
+    """Return the lower band of minus the Hessian, nudging far-apart cells together.
+
+    The nudge matches the cells' own jitter, so that a kink shows as the curvature it acts like.
+    """
+    size = points.shape[1]
+    jitter = np.diff(points, append=points.mean(axis=1, keepdims=True)).std(axis=0)
+    nudge, band = np.clip(np.median(jitter), 1e-5, 0.3), np.zeros((WIDTH, size))
+    probed = points[:: -(-len(points) // 2)]
+    for x in probed:
+        for phase in range(min(size, PROBE_PERIOD)):
+            chosen, step = np.arange(phase, size, PROBE_PERIOD), np.zeros(size)
+            step[chosen] = nudge
+            change = density(x - step)[1] / (2 * nudge)
+            change = pad(change - density(x + step)[1] / (2 * nudge), size + PAD)
+            band[:, chosen] += [change[chosen + j] for j in range(WIDTH)]
+    return np.nan_to_num(band / len(probed), posinf=0, neginf=0)
 
 
 def _split_band(band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,11 +8,21 @@ import numpy as np
 from pymc_mrf.field import assembly
 from pymc_mrf.field.contrasts import pad
 from pymc_mrf.field.evidence import Evidence
-from pymc_mrf.field.expansion import Density, expand, wall_push
+from pymc_mrf.field.expansion import Density, expand, needed_bends, wall_push
 from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.moves import frames, target
-from pymc_mrf.field.moves.state import GIBBS, HAMILTONIAN, MOVES, TUNING, Chain, Expansion, Frame
-from pymc_mrf.mcmc.banded import PAD, WIDTH
+from pymc_mrf.field.moves.bending import bend
+from pymc_mrf.field.moves.state import (
+    GIBBS,
+    HAMILTONIAN,
+    MOVES,
+    TUNING,
+    Bends,
+    Chain,
+    Expansion,
+    Frame,
+)
+from pymc_mrf.mcmc.banded import PAD, WIDTH, colour
 from pymc_mrf.mcmc.compiled import pack
 
 MAX_NEWTON_STEPS = 200
@@ -41,9 +51,9 @@ class FieldSampler:
         self._wall_weights = np.zeros_like(built.walls.weight)
         size, none = layout.size, np.zeros((0, layout.size))
         padded, zeros = np.zeros(size + PAD), np.zeros(size)
-        blank = Expansion(
-            padded, padded, zeros, built.quadratic.rows, none, none, zeros, zeros, 1.0
-        )
+        bends = Bends(none, none, np.zeros(0), none)
+        rows = built.quadratic.rows
+        blank = Expansion(padded, padded, zeros, rows, none, none, zeros, zeros, bends, 1.0)
         local = np.ones(built.patches.size.size)
         pair = [
             assembly.build_frame(built, blank, values.precision, values.centre, local)
@@ -115,7 +125,8 @@ class FieldSampler:
             pressure = BARRIER / (walls.slack(mode) + (1 - walls.stencil.weight))
             self._wall_weights = walls.stencil.weight * pressure**2
         self._expand(mode[None], self._wall_weights)
-        self.x[:] = self._scatter(mode) if disperse else x
+        self._drop_needless_bends()
+        self.x[:] = self._scatter() if disperse else x
         if disperse:
             frames.restore_level(self.handle, self.chain.x)
 
@@ -138,6 +149,7 @@ class FieldSampler:
             self._wall_weights = np.maximum((impulse / bounces.time) ** 2 - 2 * unaided, 0)
             bounces.total[:], bounces.time[:] = 0, 0
         self._expand(points, self._wall_weights)
+        self._drop_needless_bends()
         self._share_effort()
 
     def snapshot(self) -> dict[str, Any]:
@@ -195,29 +207,48 @@ class FieldSampler:
             step = self.frame.mean[: x.size] - x
             step *= min(1, 30 / np.abs(step).max(initial=1))
             for _ in range(40):
-                if (reached := height(x + step)) > value:
+                if (reached := height(ahead := self._bent(x + step))) > value:
                     break
                 step /= 2
             else:
                 break
-            x, gain, value = x + step, reached - value, reached
+            x, gain, value = ahead, reached - value, reached
             if gain < 1e-2:
                 break
         return x
 
-    def _scatter(self, mode: np.ndarray) -> np.ndarray:
+    def _scatter(self) -> np.ndarray:
         """Return a draw from the frame, pulled in until the target finds it plausible."""
-        frames.refresh(self.handle, self._frame_handle())
-        mode = self.chain.expansion.point[: mode.size]
-        drawn = self._padded(self.chain.rng.standard_normal(mode.size))
-        frames.from_white(self._frame_handle(), drawn, self.chain.trial)
-        step = self.trial - self.frame.mean[: mode.size]
+        mode, step = self.chain.expansion.point[:-PAD], self._deviations(1)[0]
         floor = self.log_density(mode)[0] - mode.size - 5
         for _ in range(60):
-            if self.is_possible(mode + step) and self.log_density(mode + step)[0] > floor:
-                break
+            x = self._bent(mode + step)
+            if self.is_possible(x) and self.log_density(x)[0] > floor:
+                return x
             step /= 2
-        return np.asarray(mode + step)
+        return mode
+
+    def _deviations(self, count: int) -> np.ndarray:
+        """Return centred draws from the frame's Gaussian."""
+        frames.refresh(self.handle, self._frame_handle())
+        drawn = self._padded(self.chain.rng.standard_normal((count, self.layout.size)))
+        factor = pack(self.frame.factor)
+        for row in drawn:
+            colour(factor, row)
+        return drawn[:, :-PAD]
+
+    def _bent(self, y: np.ndarray) -> np.ndarray:
+        """Return the field whose straightened coordinates are `y`, or NaN."""
+        if not self.chain.expansion.bends.offset.size:
+            return y
+        log_det = bend(self.handle, self._frame_handle(), self._padded(y), self.chain.trial)
+        return np.asarray(self.trial + 0 * log_det)
+
+    def _drop_needless_bends(self) -> None:
+        expansion = self.chain.expansion
+        if expansion.bends.offset.size:
+            points = expansion.point[:-PAD] + self._deviations(32)
+            self._install(expansion._replace(bends=needed_bends(expansion.bends, points)))
 
     def _expand(self, points: np.ndarray, wall_weights: np.ndarray, push: Any = 0.0) -> None:
         gradients = np.zeros((len(points), self.layout.size + PAD))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pymc_mrf.field.moves.bending import aim_bends, bend, straighten, straighten_gradient
 from pymc_mrf.field.moves.state import OWN_LEVEL, Chain, Frame
 from pymc_mrf.field.moves.target import (
     contrasts,
@@ -41,6 +42,7 @@ def refresh(chain: Chain, frame: Frame) -> None:
     relieved = downdate(frame.factor, expansion.relief)
     frame.log_det[0] -= np.log(frame.factor.stretch[0])
     _place_mean(chain, frame, diagonal, relieved)
+    aim_bends(expansion.bends, frame)
 
 
 @kernel
@@ -77,45 +79,62 @@ def _place_mean(chain: Chain, frame: Frame, diagonal: np.ndarray, relieved: floa
 
 
 @kernel
-def to_white(frame: Frame, x: np.ndarray, z: np.ndarray) -> None:
-    copy(x, z)
-    add_scaled(-1.0, frame.mean, z)
-    whiten(frame.factor, z)
-
-
-@kernel
-def from_white(frame: Frame, z: np.ndarray, x: np.ndarray) -> None:
-    copy(z, x)
-    colour(frame.factor, x)
-    add_scaled(1.0, frame.mean, x)
-
-
-@kernel
 def shift(x: np.ndarray, size: int, amount: float) -> None:
     for i in range(size):
         x[i] += amount
 
 
 @kernel
-def _gauge_miss(chain: Chain, x: np.ndarray) -> float:
-    return dot(chain.expansion.gauge, x) - dot(chain.expansion.gauge, chain.expansion.point)
+def _gauge_miss(chain: Chain, y: np.ndarray) -> float:
+    return dot(chain.expansion.gauge, y) - dot(chain.expansion.gauge, chain.expansion.point)
 
 
 @kernel
-def draw_gauge(chain: Chain, x: np.ndarray) -> None:
-    """Give a field with no level of its own the auxiliary level that suits the Gaussian."""
+def _log_straight(chain: Chain, frame: Frame, with_foreign: bool) -> float:
+    """Put the field at `work.straight` in `chain.trial`; return the log density of the former."""
+    y, gradient = chain.work.straight, chain.work.gradient
+    log_det = bend(chain, frame, y, chain.trial)
+    if np.isnan(log_det):
+        return np.nan
+    total = log_target(chain, frame, chain.trial, with_foreign) - log_det
+    if frame.bending.excess.size:
+        straighten_gradient(chain, frame, gradient)
+    miss = _gauge_miss(chain, y)
+    add_scaled(-miss, chain.expansion.gauge, gradient)
+    return total - 0.5 * miss**2 - frame.log_det[0]
+
+
+@kernel
+def lift(chain: Chain, frame: Frame, with_foreign: bool) -> float:
+    """Whiten the field into `work.z`, and return the log density of that.
+
+    A field with no level of its own gets the auxiliary level that suits the frame.
+    """
+    y, z, gauge = chain.work.straight, chain.work.z, chain.expansion.gauge
+    straighten(chain, frame, chain.x, y)
+    level = 0.0
     if chain.target.level.mode != OWN_LEVEL:
-        gauge = chain.expansion.gauge
-        shift(x, gauge.size, (chain.rng.standard_normal() - _gauge_miss(chain, x)) / gauge.sum())
+        level = (chain.rng.standard_normal() - _gauge_miss(chain, y)) / gauge.sum()
+        shift(y, gauge.size, level)
+    copy(y, z)
+    add_scaled(-1.0, frame.mean, z)
+    whiten(frame.factor, z)
+    value = _log_straight(chain, frame, with_foreign)
+    # No move could return to a field that Newton's method does not find, so none may leave it.
+    for i in range(gauge.size if frame.bending.excess.size else 0):
+        if abs(chain.trial[i] - chain.x[i] - level) > 1e-5:
+            return np.nan
+    return value
 
 
 @kernel
-def log_gauged(chain: Chain, frame: Frame, x: np.ndarray, with_foreign: bool) -> float:
-    """`log_target`, with the density of the auxiliary level."""
-    total = log_target(chain, frame, x, with_foreign)
-    miss = _gauge_miss(chain, x)
-    add_scaled(-miss, chain.expansion.gauge, chain.work.gradient)
-    return total - 0.5 * miss**2
+def place(chain: Chain, frame: Frame, with_foreign: bool) -> float:
+    """Put the field at `work.z` in `chain.trial`; return the log density of the former."""
+    y = chain.work.straight
+    copy(chain.work.z, y)
+    colour(frame.factor, y)
+    add_scaled(1.0, frame.mean, y)
+    return _log_straight(chain, frame, with_foreign)
 
 
 @kernel

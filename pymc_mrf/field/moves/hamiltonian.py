@@ -7,7 +7,7 @@ hardly grows with the number of cells.
 
 import numpy as np
 
-from pymc_mrf.field.moves.frames import draw_gauge, from_white, log_gauged, to_white
+from pymc_mrf.field.moves.frames import lift, place
 from pymc_mrf.field.moves.state import HAMILTONIAN, Chain, Frame
 from pymc_mrf.field.moves.target import contrast, contrasts, current, decide, feasible
 from pymc_mrf.mcmc.banded import WIDTH, add_scaled, colour, copy, dot, pull_back
@@ -23,9 +23,7 @@ TARGET_ACCEPTANCE = 0.9
 @kernel
 def hamiltonian_move(chain: Chain) -> None:
     frame, tuning, rng = current(chain), chain.tuning[0], chain.rng
-    z, momentum, size = chain.work.z, chain.work.momentum, chain.target.linear.size
-    draw_gauge(chain, chain.x)
-    to_white(frame, chain.x, z)
+    momentum, size = chain.work.momentum, chain.target.linear.size
     for i in range(size):
         momentum[i] = rng.standard_normal()
     turn = SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * rng.random()
@@ -49,10 +47,9 @@ def _travel(chain: Chain, frame: Frame, angle: float, steps: int) -> float:
     z, momentum, trial = chain.work.z, chain.work.momentum, chain.trial
     has_walls = len(chain.target.walls.weight) > 0
     budget = BOUNCES_PER_CELL * trial.size
-    copy(chain.x, trial)
     if has_walls:
         _face_walls(chain, frame)
-    start = log_gauged(chain, frame, trial, True) - 0.5 * dot(momentum, momentum)
+    start = lift(chain, frame, True) - 0.5 * dot(momentum, momentum)
     _kick(chain, frame, angle / 2)
     value = start
     for step in range(steps):
@@ -60,12 +57,11 @@ def _travel(chain: Chain, frame: Frame, angle: float, steps: int) -> float:
             budget = _rotate_within_walls(chain, frame, angle, budget)
         else:
             _rotate(z, momentum, np.cos(angle), np.sin(angle))
-        from_white(frame, z, trial)
-        value = log_gauged(chain, frame, trial, True)
+        value = place(chain, frame, True)
         if budget < 0 or not np.isfinite(value):
             return -np.inf
         _kick(chain, frame, angle if step < steps - 1 else angle / 2)
-    if not feasible(chain.target, trial, 0, trial.size):
+    if has_walls and not feasible(chain.target, trial, 0, trial.size):
         return -np.inf
     return value - 0.5 * dot(momentum, momentum) - start
 
@@ -79,12 +75,9 @@ def _kick(chain: Chain, frame: Frame, time: float) -> None:
 
 
 @kernel
-def _rotate(place: np.ndarray, speed: np.ndarray, cosine: float, sine: float) -> None:
-    for i in range(place.size):
-        place[i], speed[i] = (
-            cosine * place[i] + sine * speed[i],
-            cosine * speed[i] - sine * place[i],
-        )
+def _rotate(x: np.ndarray, speed: np.ndarray, cosine: float, sine: float) -> None:
+    for i in range(x.size):
+        x[i], speed[i] = cosine * x[i] + sine * speed[i], cosine * speed[i] - sine * x[i]
 
 
 @kernel
@@ -105,8 +98,8 @@ def _face_walls(chain: Chain, frame: Frame) -> None:
 @kernel
 def _rotate_within_walls(chain: Chain, frame: Frame, angle: float, budget: int) -> int:
     """Rotate by `angle`, with at most `budget` bounces; return how many are left."""
-    work, place = chain.work, chain.trial
-    add_scaled(-1.0, frame.mean, place)
+    work, offset = chain.work, chain.trial
+    add_scaled(-1.0, frame.mean, offset)
     copy(work.momentum, work.velocity)
     colour(frame.factor, work.velocity)
     tangent_left = np.tan(angle / 2)
@@ -116,7 +109,7 @@ def _rotate_within_walls(chain: Chain, frame: Frame, angle: float, budget: int) 
         _rotate(work.z, work.momentum, cosine, sine)
         if t < 0:
             break
-        _rotate(place, work.velocity, cosine, sine)
+        _rotate(offset, work.velocity, cosine, sine)
         tangent_left = (tangent_left - tangent) / (1 + tangent_left * tangent)
         if _moves_the_mode(chain, t, i):
             chain.bounces.facing[t, i] *= -1.0

@@ -6,14 +6,7 @@ proposal carries the field along, holding its whitened coordinates still.
 
 import numpy as np
 
-from pymc_mrf.field.moves.frames import (
-    draw_gauge,
-    from_white,
-    log_gauged,
-    refresh,
-    restore_level,
-    to_white,
-)
+from pymc_mrf.field.moves.frames import lift, place, refresh, restore_level
 from pymc_mrf.field.moves.state import SMOOTHING, Chain, Frame
 from pymc_mrf.field.moves.target import (
     contrasts,
@@ -77,21 +70,8 @@ def _log_carried(chain: Chain, frame: Frame, with_foreign: bool) -> float:
     """Place `chain.trial` at `work.z` in `frame`; return the log density of `work.z`."""
     frame.log_det[0] = np.nan
     refresh(chain, frame)
-    from_white(frame, chain.work.z, chain.trial)
-    if not feasible(chain.target, chain.trial, 0, chain.trial.size):
-        return -np.inf
-    return log_gauged(chain, frame, chain.trial, with_foreign) - frame.log_det[0]
-
-
-@kernel
-def _lift(chain: Chain, with_foreign: bool) -> float:
-    """Whiten the field into `work.z`, and return the log density of that."""
-    frame = current(chain)
-    refresh(chain, frame)
-    copy(chain.x, chain.trial)
-    draw_gauge(chain, chain.trial)
-    to_white(frame, chain.trial, chain.work.z)
-    return log_gauged(chain, frame, chain.trial, with_foreign) - frame.log_det[0]
+    value = place(chain, frame, with_foreign)
+    return value if feasible(chain.target, chain.trial, 0, chain.trial.size) else -np.inf
 
 
 @kernel
@@ -107,7 +87,8 @@ def propose_smoothing(chain: Chain, precision: float, carry: bool) -> float:
     if not carry:
         copy(chain.x, chain.trial)
         return log_smoothing(chain, new, chain.x) - log_smoothing(chain, old, chain.x)
-    before = _lift(chain, False)
+    refresh(chain, old)
+    before = lift(chain, old, False)
     log_ratio = _log_carried(chain, new, False) - before
     restore_level(chain, chain.trial)
     return log_ratio
@@ -122,12 +103,14 @@ def accept_smoothing(chain: Chain) -> None:
 @kernel
 def patch_moves(chain: Chain) -> None:
     """Move the local precision of each patch of several cells, carrying the field."""
-    patches, value = chain.target.patches, np.nan
+    patches = chain.target.patches
+    if patches.size.max() < 2:
+        return
+    refresh(chain, current(chain))
+    value = lift(chain, current(chain), True)
     for g in range(patches.size.size):
         if patches.size[g] < 2:
             continue
-        if np.isnan(value):
-            value = _lift(chain, True)
         old, new = current(chain), spare(chain)
         new.precision[0] = old.precision[0]
         copy(old.local, new.local)

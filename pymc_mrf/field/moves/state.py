@@ -124,6 +124,27 @@ class Target(NamedTuple):
     """Given one auxiliary variable for each normaliser, every term is local."""
 
 
+class Bends(NamedTuple):
+    """The log sums to straighten: `log(weights[j] . intensity) ~ tangents[j] . x + offset[j]`."""
+
+    weights: np.ndarray
+    tangents: np.ndarray
+    offset: np.ndarray
+    loads: np.ndarray
+    """The force that a unit change in each log sum exerts."""
+
+
+class Bending(NamedTuple):
+    """A frame's directions for the bends, and scratch space."""
+
+    directions: np.ndarray
+    shares: np.ndarray
+    inverse: np.ndarray
+    excess: np.ndarray
+    amounts: np.ndarray
+    step: np.ndarray
+
+
 class Expansion(NamedTuple):
     """A quadratic stand-in for all but the quadratic terms. It affects speed only."""
 
@@ -138,6 +159,7 @@ class Expansion(NamedTuple):
     """A column whose curvature is negative."""
     gauge: np.ndarray
     """Unless the field has its own level, `gauge . (x - point)` is given a unit normal one."""
+    bends: Bends
     roughness: float
     """A bound on the prior variance at unit precision, which sizes the factor's ridge."""
 
@@ -151,6 +173,7 @@ class Frame(NamedTuple):
     anchor_mean: np.ndarray
     weights: np.ndarray
     factor: Factor
+    bending: Bending
     mean: np.ndarray
     log_det: np.ndarray
     """NaN while the Gaussian is out of date."""
@@ -162,6 +185,7 @@ class Work(NamedTuple):
     intensity: np.ndarray
     outflow: np.ndarray
     shifted: np.ndarray
+    straight: np.ndarray
     deviation: np.ndarray
     force: np.ndarray
     gradient: np.ndarray
