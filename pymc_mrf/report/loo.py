@@ -1,0 +1,112 @@
+"""Leave-one-out cross-validation with one term for each observation, however they are grouped."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_mrf.domains.curves import Curves, log_mean, log_sum
+from pymc_mrf.report.observations import Observations
+from pymc_mrf.report.tree import Description
+
+MAX_POINTWISE = 10_000_000
+MIN_DRAWS = 100
+
+
+def loo(
+    curves: Curves, rows: Observations, description: Description, pointwise: bool | None
+) -> Any:
+    """Return ArviZ's `ELPDData`, by Pareto-smoothed importance sampling."""
+    from arviz_stats.utils import ELPDDataLOO
+
+    if curves.size < MIN_DRAWS:
+        raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {curves.size}.")
+    index = np.flatnonzero(rows.weight > 0)
+    rows = rows.take(index)
+    elpd, fitted, pareto_k = _scores(curves, rows, description).T
+    n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(curves.size), 0.7)
+    penalty = rows.weight @ (fitted - elpd)
+    elpd = elpd - _log_length(rows, description)
+    if unreliable := rows.weight[pareto_k > good_k].sum():
+        warnings.warn(
+            f"The Pareto shape k is above {good_k:.2f} for {unreliable:g} of {n:g} observations. "
+            "They sway the fit so much that their leave-one-out scores may be too high.",
+            stacklevel=3,
+        )
+    total, terms = rows.weight @ elpd, {}
+    if pointwise or (pointwise is None and n <= MAX_POINTWISE):
+        # az.compare counts each term once, so a row becomes as many terms as it has weight.
+        copies = np.maximum(np.round(rows.weight), 1).astype(int)
+        coords = {"row": ("observation", np.repeat(index, copies))}
+        for name, values in (("elpd_i", elpd * rows.weight / copies), ("pareto_k", pareto_k)):
+            terms[name] = xr.DataArray(np.repeat(values, copies), coords, "observation", name)
+    return ELPDDataLOO(
+        elpd=float(total),
+        se=float(np.sqrt(rows.weight @ (elpd - total / n) ** 2)),
+        p=float(penalty),
+        n_samples=curves.size,
+        n_data_points=round(n),
+        scale="log",
+        warning=bool(unreliable),
+        good_k=good_k,
+        **terms,
+    )
+
+
+def log_likelihood(curves: Curves, rows: Observations, atoms: np.ndarray) -> np.ndarray:
+    """Return the log density or probability of one observation from each row, in every draw."""
+    lower, upper = np.maximum(rows.lower, rows.least), np.minimum(rows.upper, rows.most)
+    exact = rows.lower == rows.upper
+    on_atom = exact & np.isin(lower, atoms)
+    result = curves.logpdf(np.where(exact, lower, 0))
+    result[on_atom] = curves.log_probability(lower[on_atom], upper[on_atom], "both")
+    result[~exact] = curves.log_probability(lower[~exact], upper[~exact], "neither")
+    cut = (rows.least > curves.knots[0]) | (rows.most < curves.knots[-1])
+    result[cut] -= curves.log_probability(rows.least[cut], rows.most[cut], "both")
+    return result
+
+
+def _scores(curves: Curves, rows: Observations, description: Description) -> np.ndarray:
+    """Return each row's score when left out, its score when not, and its Pareto shape."""
+    from arviz_stats.base import array_stats
+
+    def scores(*columns: np.ndarray) -> np.ndarray:
+        block = Observations(*columns)
+        log_p = log_likelihood(curves, block, description.atoms)
+        removed = block.weight[:, None] * log_p
+        log_weight, shape = -removed - log_sum(-removed, axis=1)[:, None], np.zeros(len(log_p))
+        # A row that is certain, such as an interval around everything, has no tail to smooth.
+        varies = np.ptp(removed, axis=1) > 1e-9
+        if varies.any():
+            log_weight[varies], shape[varies] = array_stats.psislw(removed[varies])
+        return np.column_stack([log_sum(log_weight + log_p, axis=1), log_mean(log_p), shape])
+
+    # Leaving out one observation removes a unit of weight, or the whole of a lighter row.
+    table = np.column_stack(rows._replace(weight=np.minimum(rows.weight, 1)))
+    if not description.smooth:
+        table[:, :2] = _alike_within_cells(rows, description)
+    distinct, which = np.unique(table, axis=0, return_inverse=True)
+    return np.asarray(curves.blockwise(scores, *distinct.T, row=(3,))[which.ravel()])
+
+
+def _alike_within_cells(rows: Observations, description: Description) -> np.ndarray:
+    """Return the rows' ends, with all the exact values of one flat cell moved to one of them."""
+    cells, ends = description.cells, np.column_stack([rows.lower, rows.upper])
+    cell = cells.geometry.locate(rows.lower)
+    plain = (rows.lower == rows.upper) & np.isinf(rows.least) & np.isinf(rows.most)
+    plain &= cells.finite[cell] & ~np.isin(rows.lower, description.atoms)
+    chosen = np.empty(len(cells))
+    chosen[cell[plain]] = rows.lower[plain]
+    ends[plain] = chosen[cell[plain], None]
+    return ends
+
+
+def _log_length(rows: Observations, description: Description) -> np.ndarray:
+    """Return what turns the log probability of a bounded interval into its mean log density."""
+    length = rows.upper - rows.lower
+    open_length = np.ones(length.size)
+    if description.cell_counts:
+        # The mean log density in an exponential tail is that of a flat cell e scales wide.
+        open_length = np.e * np.where(np.isinf(rows.lower), *description.cells.tails)
+    return np.log(np.where(np.isinf(length), open_length, np.where(length > 0, length, 1)))

@@ -1,0 +1,297 @@
+"""The result of fitting a density."""
+
+import html
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from pymc_mrf.domains.curves import Curves
+from pymc_mrf.domains.inputs import as_sample, as_vector
+from pymc_mrf.domains.partition import Partition, require_partition
+from pymc_mrf.report import bands, files, observations, tree
+from pymc_mrf.report.draws import Draws
+from pymc_mrf.report.loo import loo
+from pymc_mrf.report.predictive import Predictive, as_points, as_probabilities
+from pymc_mrf.report.replicates import predictive_groups
+
+DRAW_GROUPS = ("posterior", "prior")
+# These describe the model's own observed variables, which may be sums over the observations.
+REPLACED_GROUPS = (
+    "observed_data",
+    "posterior_predictive",
+    "prior_predictive",
+    "log_likelihood",
+    "observations",
+)
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+class DensityFit(Predictive):
+    """A distribution of densities. Its own `pdf`, `cdf`, `rvs` and so on are the predictive's.
+
+    `fit_density` and `load` return one, and `from_idata` makes one for a model of your own.
+    `DensityFit(fit.idata)` rebuilds it from its tree, which may be thinned first.
+
+    Attributes
+    ----------
+    draws : Draws
+        The density, quantiles, mean and more, in each draw.
+    idata : DataTree
+        Everything that the fit knows.
+    model : pymc.Model or None
+        None after loading or unpickling.
+    cells : Partition
+    atoms : ndarray
+        The places of point masses.
+    observed : Observations or None
+    label : str
+    notes : tuple of str
+        What a reader of the results should know.
+    group : {"posterior", "prior"}
+        Where the draws come from.
+    """
+
+    def __init__(self, idata: xr.DataTree, model: Any = None) -> None:
+        tree.require_tree(idata)
+        self.idata, self.model = idata, model
+        self._description = tree.Description.read(idata)
+        self.cells, _, self.smooth, self.atoms, self.label, self.notes, _ = self._description
+        self.group = _draw_groups(idata.children)[0]
+        self.observed = tree.read_observations(idata)
+        self._sample = idata[self.group].to_dataset()
+
+    @classmethod
+    def from_idata(
+        cls,
+        idata: xr.DataTree,
+        cells: Partition,
+        *,
+        var_name: str = "nu",
+        coords: Mapping[str, Any] | None = None,
+        observed: Any = None,
+        counts: ArrayLike | None = None,
+        brackets: ArrayLike | Partition | None = None,
+        smooth: bool = False,
+        atoms: ArrayLike = (),
+        label: str = "x",
+        notes: Iterable[str] = (),
+        model: Any = None,
+    ) -> "DensityFit":
+        """Return the fit for the draws of a field on `cells`. `idata` is left as it is.
+
+        Parameters
+        ----------
+        var_name : str
+            The field, in the `posterior` group or else in `prior`.
+        coords : mapping, optional
+            Selects one field from a batch, as in `{"county": "Kern"}`.
+        observed : array_like, Observations or str, optional
+            The data, for plots and `loo`: raw values, rows, or a name in `observed_data`. By
+            default the only array there, if it holds cell counts, values or intervals.
+        counts, brackets : array_like, optional
+            The data as counts in the cells, or in brackets with these edges.
+        smooth : bool
+            Join the log density linearly between the cells' midpoints, instead of keeping it flat.
+        atoms : array_like
+            Places of point masses, whose probabilities are the variable `atom_probability`.
+        label : str
+            The name of the quantity.
+        notes : sequence of str
+            Sentences to show with the result.
+        """
+        require_partition(cells)
+        groups = tree.select_groups(idata, coords or {})
+        places = as_sample(atoms, "atoms")
+        rows, cell_counts, remarks = _data(groups, cells, observed, counts, brackets)
+        notes = (notes,) if isinstance(notes, str) else tuple(map(str, notes))
+        description = tree.Description(
+            cells, var_name, bool(smooth), places, str(label), notes + remarks, cell_counts
+        )
+        first, *others = _draw_groups(groups)
+        draws = {g: groups[g] for g in [first, *(g for g in others if var_name in groups[g])]}
+        for sample in draws.values():
+            description.check(sample)
+        groups = {name: group for name, group in groups.items() if name not in REPLACED_GROUPS}
+        groups["density"] = description.to_dataset()
+        rows = None if rows is None else observations.checked(rows, cells, places)
+        if rows is not None and rows.weight.sum() > 0:
+            groups["observations"] = tree.observations_to_dataset(rows)
+        else:
+            rows = None
+        groups |= predictive_groups(description, draws, rows)
+        return cls(xr.DataTree.from_dict({"/": xr.Dataset(attrs=idata.attrs), **groups}), model)
+
+    @cached_property
+    def curves(self) -> Curves:  # type: ignore[override]
+        return self._description.curves(self._sample)
+
+    @cached_property
+    def draws(self) -> Draws:
+        return Draws(self.curves, self._sample["chain"].values, self._sample["draw"].values)
+
+    @cached_property
+    def prior(self) -> "DensityFit":
+        """The same summaries for the draws in the `prior` group."""
+        if "prior" not in self.idata.children:
+            raise ValueError(
+                "This fit has no prior draws. Add them to its idata, as in "
+                'fit.idata["prior"] = pm.sample_prior_predictive(model=fit.model)["prior"].'
+            )
+        self._description.check(self.idata["prior"].to_dataset())
+        later = [name for name in self.idata.children if "posterior" in name or "stats" in name]
+        return DensityFit(self.idata.drop_nodes(later), self.model)
+
+    def band(
+        self,
+        grid: ArrayLike,
+        *,
+        ci_prob: float | None = None,
+        simultaneous: bool = False,
+        kind: str = "pdf",
+    ) -> xr.Dataset:
+        """Return the `mean` curve on `grid`, with `lower` and `upper` credible limits.
+
+        The limits hold the curve with probability `ci_prob` (by default ArviZ's) at each point,
+        or at all the points at once if `simultaneous`. `kind` is `"pdf"` or `"cdf"`.
+        """
+        x = as_vector(as_points(grid, "grid"), "grid")
+        return bands.band(self.curves, x, kind, bands.resolve_ci_prob(ci_prob), simultaneous)
+
+    def summary(self, quantiles: ArrayLike = QUANTILES, **options: Any) -> pd.DataFrame:
+        """Return ArviZ's table for the mean, sd, quantiles, point masses and scalar parameters.
+
+        `options`, such as `ci_prob` and `round_to`, go to `arviz.summary`.
+        """
+        from arviz_stats import summary
+
+        levels = as_probabilities(quantiles, "quantiles").ravel()
+        rows = {"mean": self.draws.mean(), "sd": self.draws.std()}
+        for level in levels:
+            rows[f"{100 * level:g}%"] = self.draws.ppf(level).drop_vars("q")
+        for index, place in enumerate(self.atoms):
+            probability = self._sample[tree.ATOM_VARIABLE].transpose(*tree.SAMPLE_DIMS, ...)
+            values = probability.values.reshape(*rows["mean"].shape, -1)[..., index]
+            rows[f"P({self.label} = {place:g})"] = rows["mean"].copy(data=values)
+        for name, variable in self._sample.items():
+            if variable.ndim == 2 and name != tree.ATOM_VARIABLE:
+                rows[f"{name} (parameter)" if name in rows else str(name)] = variable
+        if self.group == "prior":
+            options.setdefault("kind", "stats")
+        # A quantile that lies on a point mass in every draw has no variance to diagnose.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            table = summary(xr.Dataset({str(i): v for i, v in enumerate(rows.values())}), **options)
+        table.index = pd.Index(list(rows))
+        return table
+
+    def loo(self, pointwise: bool | None = None) -> Any:
+        """Return the leave-one-out log score, for `arviz.compare`.
+
+        There is a term for each observation, with weights read as frequencies. A bounded interval
+        scores its probability per unit length, so fits on different cells can be compared. The
+        terms, which `compare` needs, are kept for up to ten million observations, or as
+        `pointwise` says.
+        """
+        if self.group != "posterior":
+            raise ValueError("loo needs posterior draws, but this fit has only the prior's.")
+        if self.observed is None:
+            raise ValueError(
+                "loo needs the data. Give them to DensityFit.from_idata as observed= or counts=."
+            )
+        return loo(self.curves, self.observed, self._description, pointwise)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one netCDF file, for `load`. A failure leaves an earlier file intact."""
+        files.write(self.idata, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.idata,)
+
+    def __repr__(self) -> str:
+        facts = [f"  {name:<12}{value}" for name, value in self._facts.items()]
+        return "\n".join([self._title, *facts, *(f"  Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {left}>{name}</th><td {left}>{html.escape(value)}</td></tr>"
+            for name, value in self._facts.items()
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        # The classes keep a notebook from typesetting the text between two dollar signs.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(self._title)}'
+            f"</strong><table>{rows}</table>{notes}</div>"
+        )
+
+    @property
+    def _title(self) -> str:
+        return f"{self.group.capitalize()} density of {self.label}"
+
+    @cached_property
+    def _facts(self) -> dict[str, str]:
+        spread = self.ppf([0.05, 0.5, 0.95])
+        ratio = np.abs(spread).max() / (np.ptp(spread) or np.abs(spread).max() or 1)
+        digits = 4 + int(np.log10(max(ratio, 1)))
+
+        def shown(*values: float) -> str:
+            return ", ".join(f"{float(f'{value:.{digits}g}'):.15g}" for value in values)
+
+        chains, length = (self._sample.sizes[dim] for dim in tree.SAMPLE_DIMS)
+        facts = {
+            "cells": f"{len(self.cells)}, from {self.cells.edges[0]:g} to {self.cells.edges[-1]:g}",
+            "draws": f"{chains} x {length}",
+            "mean, sd": shown(self.mean(), self.std()),
+            "5, 50, 95%": shown(*spread),
+            "modes": shown(*self.modes()),
+        }
+        if self.atoms.size:
+            facts["atoms"] = shown(*self.atoms)
+        if self.observed is not None:
+            facts = {"data": f"n = {round(self.observed.weight.sum(), 1):,.15g}"} | facts
+        return facts
+
+
+def load(path: str | os.PathLike[str]) -> DensityFit:
+    """Return the fit that `DensityFit.save` wrote. It has everything but `.model`."""
+    idata = files.read(path)
+    tree.Description.read(idata, os.fspath(path))
+    return DensityFit(idata)
+
+
+def _draw_groups(groups: Mapping[str, Any]) -> list[str]:
+    if not (found := [name for name in DRAW_GROUPS if name in groups]):
+        raise ValueError(f"idata needs a posterior or prior group, but has only {list(groups)}.")
+    return found
+
+
+def _data(
+    groups: dict[str, xr.Dataset], cells: Partition, observed: Any, counts: Any, brackets: Any
+) -> tuple[Any, bool, tuple[str, ...]]:
+    """Return the data, whether they are cell counts, and a note if their meaning was inferred."""
+    if counts is not None and observed is not None:
+        raise ValueError("Give the data as observed= or as counts=, not both.")
+    if counts is not None:
+        rows = observations.from_counts(counts, cells if brackets is None else brackets)
+        return rows, brackets is None, ()
+    if brackets is not None:
+        raise ValueError("brackets needs counts=, with one count for each bracket.")
+    if observed is not None and not isinstance(observed, str):
+        return observed, False, ()
+    if observed is None and "density" in groups:
+        own = xr.DataTree.from_dict(groups)
+        return tree.read_observations(own), tree.Description.read(own).cell_counts, ()
+    found = tree.find_observations(groups.get("observed_data", xr.Dataset()), cells, observed)
+    if found is None:
+        return None, False, ()
+    name, rows, kind = found
+    note = (
+        f"Plots and loo read {name!r} as {kind}, with no weights, exposure or truncation. "
+        "If that is wrong, pass observed=."
+    )
+    return rows, kind == "cell counts", (note,)
