@@ -118,7 +118,7 @@ class Curves:
     def log_probability(
         self, lower: np.ndarray, upper: np.ndarray, closed: Closed = "right"
     ) -> np.ndarray:
-        """Return the log probability of each interval. `closed` settles point masses at its ends."""
+        """Return the log probability of each interval. `closed` settles atoms at its ends."""
         start = np.searchsorted(self.knots, lower, side="left" if closed == "both" else "right")
         stop = np.searchsorted(self.knots, upper, side="left" if closed == "neither" else "right")
         first, last = (np.clip(knot - 1, 0, self.width.size - 1) for knot in (start, stop))

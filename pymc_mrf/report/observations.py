@@ -32,6 +32,12 @@ class Observations(NamedTuple):
         return Observations(*(column[rows] for column in self))
 
 
+def distinct_intervals(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the ends of the distinct intervals in order, and which of them each one is."""
+    ends, which = np.unique(np.column_stack([lower, upper]).view(complex), return_inverse=True)
+    return ends.real, ends.imag, which.ravel()
+
+
 def checked(observed: Any, cells: Partition, atoms: np.ndarray) -> Observations:
     """Return raw values or `Observations` as float vectors of one length, possible on `cells`."""
     if not isinstance(observed, Observations):

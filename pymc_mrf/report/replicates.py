@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_mrf.domains.curves import Curves
-from pymc_mrf.report.observations import Observations
+from pymc_mrf.report.observations import Observations, distinct_intervals
 from pymc_mrf.report.tree import SAMPLE_DIMS, Description
 
 REPLICATES = 50
@@ -62,14 +62,14 @@ def _draw_between(
     curves: Curves, lower: np.ndarray, upper: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return a value from each curve within each interval."""
-    ends, which = np.unique(np.column_stack([lower, upper]).view(complex), return_inverse=True)
-    far = np.full(ends.size, np.inf)
+    first, last, which = distinct_intervals(lower, upper)
+    far = np.full(first.size, np.inf)
     before, within, after = (
-        np.exp(curves.log_probability(*interval))[which.ravel()]
+        np.exp(curves.log_probability(*interval))[which]
         for interval in (
-            (-far, ends.real, "neither"),
-            (ends.real, ends.imag, "both"),
-            (ends.imag, far, "neither"),
+            (-far, first, "neither"),
+            (first, last, "both"),
+            (last, far, "neither"),
         )
     )
     u = rng.random(within.shape)

@@ -17,6 +17,7 @@ from pymc_mrf.domains.partition import Partition, require_partition
 from pymc_mrf.report import bands, files, observations, tree
 from pymc_mrf.report.draws import Draws
 from pymc_mrf.report.loo import loo
+from pymc_mrf.report.plots import plot_densities
 from pymc_mrf.report.predictive import Predictive, as_points, as_probabilities
 from pymc_mrf.report.replicates import predictive_groups
 
@@ -144,8 +145,8 @@ class DensityFit(Predictive):
                 'fit.idata["prior"] = pm.sample_prior_predictive(model=fit.model)["prior"].'
             )
         self._description.check(self.idata["prior"].to_dataset())
-        later = [name for name in self.idata.children if "posterior" in name or "stats" in name]
-        return DensityFit(self.idata.drop_nodes(later), self.model)
+        kept = {name: self.idata[name].to_dataset() for name in ("prior", "density")}
+        return DensityFit(xr.DataTree.from_dict(kept), self.model)
 
     def band(
         self,
@@ -204,6 +205,20 @@ class DensityFit(Predictive):
                 "loo needs the data. Give them to DensityFit.from_idata as observed= or counts=."
             )
         return loo(self.curves, self.observed, self._description, pointwise)
+
+    def plot(self, kind: str = "pdf", *, prior: "bool | DensityFit" = False, **options: Any) -> Any:
+        """Plot the density or the `"cdf"` with its band over the data; return a `PlotCollection`.
+
+        `prior` adds the prior: True for the draws in `idata`, or a fit to the prior alone. The
+        `options` are those of `plot_densities`: `ci_prob`, `simultaneous`, `num_samples`, `xlim`,
+        `backend` and `visuals`.
+        """
+        fits = {self.group: self}
+        if prior is not False:
+            other = self.prior if prior is True else prior
+            fits = {"posterior": self, "prior": other}
+            options["visuals"] = {"observed_dist": True, **(options.get("visuals") or {})}
+        return plot_densities(fits, kind, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one netCDF file, for `load`. A failure leaves an earlier file intact."""
