@@ -9,6 +9,8 @@ from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.field.elicitation import cell_masses, elicit_alpha_beta, elicit_gamma
 from pymc_mrf.field.step import SegmentRescaleMetropolis
 from pymc_mrf.field.values import CellDensity, CellIntervals
+from pymc_mrf.fit.density import fit_density
+from pymc_mrf.report import DensityFit, load, plot_densities
 
 __all__ = [
     "BracketCounts",
@@ -18,6 +20,7 @@ __all__ = [
     "CellMean",
     "Clique",
     "Decreasing",
+    "DensityFit",
     "Increasing",
     "KnownShape",
     "LogConcave",
@@ -29,4 +32,7 @@ __all__ = [
     "cell_masses",
     "elicit_alpha_beta",
     "elicit_gamma",
+    "fit_density",
+    "load",
+    "plot_densities",
 ]

@@ -1,0 +1,60 @@
+"""Data of every kind, as weighted rows."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Records(NamedTuple):
+    """Each row says that a value lies in `(lower, upper]`, or equals both."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+    """Values outside `(least, most)` would not have been recorded."""
+    rounding: np.ndarray
+    """The step to which an exact value was rounded, until `unrounded` applies it."""
+    weight: np.ndarray
+    """What the row counts for in the likelihood."""
+    ties: np.ndarray
+    """How many observations the row stands for, whatever their survey weights."""
+
+    @classmethod
+    def of(cls, lower: Any, upper: Any, **columns: Any) -> Self:
+        """Return rows from columns that may be scalars or left out."""
+        defaults = {"least": -np.inf, "most": np.inf, "rounding": 0, "weight": 1, "ties": 1}
+        table = np.broadcast_arrays(lower, upper, *(defaults | columns).values())
+        return cls(*np.array(table, dtype=float))
+
+    @property
+    def exact(self) -> np.ndarray:
+        return np.asarray(self.lower == self.upper)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self._make(column[rows] for column in self)
+
+    def join(self, other: "Records") -> Self:
+        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+
+    def merged(self) -> Self:
+        """Return the distinct rows that have any weight, in order."""
+        used = self.take(self.weight > 0)
+        *keys, weight, ties = used.take(np.lexsort(used[4::-1]))
+        first = np.arange(weight.size) == 0
+        for key in keys:
+            first[1:] |= key[1:] != key[:-1]
+        totals = [np.bincount(first.cumsum() - 1, column) * 1.0 for column in (weight, ties)]
+        return self._make([*(key[first] for key in keys), *totals])
+
+    def unrounded(self) -> Self:
+        """Replace each rounded value by the interval that it stands for."""
+        half = np.where(self.exact, self.rounding / 2, 0)
+        return self._replace(lower=self.lower - half, upper=self.upper + half, rounding=0 * half)
+
+    def within(self, support: tuple[float, float]) -> Self:
+        """Cut each interval down to where a value could have been recorded."""
+        least, most = np.maximum(self.least, support[0]), np.minimum(self.most, support[1])
+        return self._replace(
+            lower=np.maximum(self.lower, least), upper=np.minimum(self.upper, most)
+        )

@@ -1,0 +1,84 @@
+"""The support and the cells of a fit, from whichever of its arguments imply them."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from pymc_mrf.domains.inputs import as_bounds
+from pymc_mrf.domains.partition import Partition
+from pymc_mrf.fit.canvas import Canvas, canvas_on, choose_canvas
+from pymc_mrf.fit.reading import Bounds, bracket_edges
+from pymc_mrf.fit.records import Records
+from pymc_mrf.fit.stand_ins import stand_ins
+
+FEWEST_CELLS, MOST_CELLS = 4, 20_000
+
+
+def read_cells(cells: Any) -> tuple[Partition | None, int | None]:
+    """Return the partition or else the number of cells, if the user has chosen either."""
+    if cells is None:
+        return None, None
+    if np.ndim(cells) == 0 and not isinstance(cells, Partition):
+        if not (isinstance(cells, Integral) and FEWEST_CELLS <= int(cells) <= MOST_CELLS):
+            raise ValueError(
+                f"cells must be a Partition, its edges, or a whole number from {FEWEST_CELLS} to "
+                f"{MOST_CELLS:,}; got {cells!r}."
+            )
+        return None, int(cells)
+    partition = cells if isinstance(cells, Partition) else Partition(cells)
+    if not 2 <= partition.finite.sum() <= MOST_CELLS:
+        raise ValueError(f"cells must have 2 to {MOST_CELLS:,} finite cells; got {partition}.")
+    return partition, None
+
+
+def read_support(support: Any, cells: Partition | None, brackets: Any, guess: Any) -> Bounds:
+    """Return the support as stated, or else that of the cells, the brackets or the guess."""
+    stated = as_bounds(support, "support")
+    if cells is not None:
+        ends = as_bounds(cells.edges[[0, -1]], "cells")
+        if support is not None and stated != ends:
+            raise ValueError(f"support is {stated}, but the cells span {ends}. Give only cells.")
+        return ends
+    if guess is not None and not hasattr(guess, "cdf"):
+        raise ValueError("guess must be a SciPy distribution, unless cells gives the edges.")
+    if support is None and brackets is not None:
+        stated = as_bounds(bracket_edges(brackets)[[0, -1]], "brackets")
+    if guess is None:
+        return stated
+    lower, upper = as_bounds(guess.support(), "the support of guess")
+    if support is None:
+        return max(lower, stated[0]), min(upper, stated[1])
+    if lower > stated[0] or upper < stated[1]:
+        raise ValueError(
+            f"guess has no mass outside {lower, upper}, but support is {stated}. Narrow the "
+            "support, or widen the guess."
+        )
+    return stated
+
+
+def canvas_for(
+    records: Records,
+    support: Bounds,
+    cells: Partition | None,
+    n_cells: int | None,
+    guess: Any,
+    mean: float | None,
+) -> Canvas:
+    """Return the user's cells, or cells that suit the data, the guess or a finite support."""
+    if cells is not None:
+        return canvas_on(cells)
+    values, weights = stand_ins(records, support, mean)
+    if values.size < 2 and guess is not None:
+        quantile = guess.ppf if hasattr(guess, "ppf") else guess.icdf
+        values = np.union1d(values, np.clip(quantile(np.linspace(0.005, 0.995, 100)), *support))
+        weights = np.ones(values.size)
+    if values.size < 2 and not np.isfinite(support).all():
+        found = f"All the values equal {values[0]:g}" if values.size else "There are no data"
+        raise ValueError(
+            f"{found}, so the density has no scale. Give a support with two finite ends, cells, "
+            "or a guess."
+        )
+    if not values.size:
+        values, weights = np.linspace(*support, 5)[1:-1], np.ones(3)
+    return choose_canvas(values, weights, support, n_cells)
