@@ -150,7 +150,7 @@ def set_centre(target: Target, frame: Frame, centre: np.ndarray) -> None:
 def build_work(target: Target) -> Work:
     size = target.linear.size
     sizes = dict.fromkeys(Work._fields, size + PAD)
-    sizes |= dict.fromkeys(("intensity", "outflow", "force", "rate"), size)
+    sizes |= dict.fromkeys(("intensity", "outflow", "force", "rate", "growth"), size)
     sizes |= {"patch_sums": target.patches.size.size, "anchor_miss": len(target.anchors)}
     return Work(**{name: np.zeros(length) for name, length in sizes.items()})
 

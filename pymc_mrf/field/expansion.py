@@ -8,8 +8,9 @@ from scipy.linalg import LinAlgError, cholesky_banded
 from pymc_mrf.field.contrasts import apply_padded, pad
 from pymc_mrf.field.evidence import as_matrix
 from pymc_mrf.field.moves.state import FREE_LEVEL, OWN_LEVEL, Bends, Expansion, Target
-from pymc_mrf.field.moves.target import MAX_EXPONENT
+from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD, WIDTH
+from pymc_mrf.mcmc.compiled import MAX_EXPONENT
 
 MAX_COLUMNS = 32
 PROBE_PERIOD = 64
@@ -23,7 +24,7 @@ def expand(
     target: Target,
     points: np.ndarray,
     gradient: np.ndarray,
-    wall_weights: np.ndarray,
+    walls: WallModel,
     foreign: Density | None,
     roughness: float,
 ) -> Expansion:
@@ -41,19 +42,19 @@ def expand(
     intensity = np.exp(np.clip(points, -MAX_EXPONENT / 2, MAX_EXPONENT / 2)).mean(axis=0)
     masses = _Masses(target, intensity)
     outflow, diagonal, columns = masses.outflow, masses.diagonal, masses.columns
-    # Straightening would curve the walls, whose bounces rely on their being flat.
-    masses.log_sums *= not target.walls.weight.size
+    if target.walls.weight.size:
+        masses.log_sums = []  # straightening would curve the walls
     soft = np.exp(apply_padded(target.soft.rows, points) + target.soft.offset).mean(axis=0)
     rows, weights = [target.quadratic.rows, target.soft.rows], [soft]
-    if wall_weights.any():
-        rows.append(target.walls.rows)
-        weights.append(wall_weights)
     if foreign is not None:
         with np.errstate(invalid="ignore"):
             own, root = _split_band(_probe_band(foreign, points))
         diagonal = diagonal + own
         rows.append(root)
         weights.append(np.ones((len(root), size)))
+    sprung = len(walls.weights) * bool(walls.weights.any())
+    rows.append(target.walls.rows[:sprung])
+    weights.append(walls.weights[:sprung])
 
     gauge = np.zeros(size)
     if level.mode == FREE_LEVEL and outflow.any():
@@ -66,7 +67,7 @@ def expand(
         columns.append(gauge)
     return Expansion(
         point=pad(point, size + PAD),
-        gradient=pad(gradient - wall_push(target, wall_weights, point), size + PAD),
+        gradient=pad(gradient, size + PAD),
         diagonal=diagonal,
         rows=np.vstack(rows),
         weights=np.vstack(weights),
@@ -74,15 +75,10 @@ def expand(
         relief=_relief(target, intensity, outflow),
         gauge=gauge,
         bends=masses.bends(points),
+        wall_pull=walls.pull[:sprung],
+        folds=walls.folds,
         roughness=roughness,
     )
-
-
-def wall_push(target: Target, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Return the gradient of `sum(weights * slack^2) / 2`."""
-    rows = target.walls.rows
-    force = weights * (apply_padded(rows, x) + target.walls.offset)
-    return np.sum([np.roll((rows[:, j] * force).sum(axis=0), j) for j in range(WIDTH)], axis=0)
 
 
 class _Masses:

@@ -5,28 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from pymc_mrf.field import assembly
+from pymc_mrf.field import assembly, wall_models
 from pymc_mrf.field.contrasts import pad
 from pymc_mrf.field.evidence import Evidence
-from pymc_mrf.field.expansion import Density, expand, needed_bends, wall_push
+from pymc_mrf.field.expansion import Density, expand, needed_bends
 from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.moves import frames, target
-from pymc_mrf.field.moves.bending import bend
-from pymc_mrf.field.moves.state import (
-    GIBBS,
-    HAMILTONIAN,
-    MOVES,
-    TUNING,
-    Bends,
-    Chain,
-    Expansion,
-    Frame,
-)
-from pymc_mrf.mcmc.banded import PAD, WIDTH, colour
+from pymc_mrf.field.moves.state import GIBBS, HAMILTONIAN, MOVES, TUNING, Chain, Expansion, Frame
+from pymc_mrf.field.wall_models import WallModel
+from pymc_mrf.mcmc.banded import PAD, colour
 from pymc_mrf.mcmc.compiled import pack
 
 MAX_NEWTON_STEPS = 200
 BARRIER = 0.2
+# A quarter turn gives an independent draw from a Gaussian. More makes up for rejections and
+# for the slow, skewed directions.
+TURN = 0.62 * np.pi
+ACCEPTANCE = 0.9
+# Below this step size, bouncing off the walls is cheaper than folding them away.
+SMALLEST_FOLDED_STEP = 0.015
 
 
 class FieldSampler:
@@ -46,38 +43,35 @@ class FieldSampler:
         self._callback = self._call_foreign
         self._address = id(self._callback) if foreign else 0
         self._roughness = assembly.roughness(layout, values)
-        self._window: list[np.ndarray] = []
+        self._window: list[tuple[np.ndarray, float]] = []
         built = assembly.build_target(layout, values, evidence, self._address)
-        self._wall_weights = np.zeros_like(built.walls.weight)
-        size, none = layout.size, np.zeros((0, layout.size))
-        padded, zeros = np.zeros(size + PAD), np.zeros(size)
-        bends = Bends(none, none, np.zeros(0), none)
-        rows = built.quadratic.rows
-        blank = Expansion(padded, padded, zeros, rows, none, none, zeros, zeros, bends, 1.0)
+        self._walls = WallModel.springs(np.zeros_like(built.walls.weight))
+        flat = np.zeros((1, layout.size))
+        blank = expand(built, flat, flat[0], self._walls, None, self._roughness)
         local = np.ones(built.patches.size.size)
-        pair = [
+        first, second = (
             assembly.build_frame(built, blank, values.precision, values.centre, local)
             for _ in range(2)
-        ]
-        tuning = np.array([(0.0, 0.7, [2.4] * 3, 0.3, 0, 0, [m in moves for m in MOVES])], TUNING)
+        )
+        enabled = [move in moves for move in MOVES]
         self.chain = Chain(
-            x=np.zeros(size + PAD),
-            trial=np.zeros(size + PAD),
+            x=np.zeros(layout.size + PAD),
+            trial=np.zeros(layout.size + PAD),
             target=built,
             expansion=blank,
-            first=pair[0],
-            second=pair[1],
+            first=first,
+            second=second,
             active=np.zeros(1, int),
             work=assembly.build_work(built),
             bounces=assembly.build_bounces(built),
-            tuning=tuning,
+            tuning=np.array([(0, 0.7, TURN, ACCEPTANCE, [2.4] * 3, 0.3, 0, 0, enabled)], TUNING),
             tally=np.zeros((2, len(MOVES))),
             rng=rng,
         )
-        self._packed = self.chain._make(pack(f) if hasattr(f, "_fields") else f for f in self.chain)
+        self._packed = Chain._make(pack(f) if hasattr(f, "_fields") else f for f in self.chain)
         self.handle = pack(self._packed)
-        self.x, self.trial = self.chain.x[:size], self.chain.trial[:size]
-        self.tuning = tuning[0]
+        self.x, self.trial = self.chain.x[:-PAD], self.chain.trial[:-PAD]
+        self.tuning = self.chain.tuning[0]
         self._share_effort()
 
     @property
@@ -94,9 +88,8 @@ class FieldSampler:
             assembly.set_centre(self.chain.target, frame, centre)
 
     def set_evidence(self, evidence: Evidence) -> None:
-        self._replace(
-            target=assembly.build_target(self.layout, self.values, evidence, self._address)
-        )
+        built = assembly.build_target(self.layout, self.values, evidence, self._address)
+        self._replace(target=built)
 
     def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log target and its gradient, ignoring the walls."""
@@ -107,49 +100,49 @@ class FieldSampler:
         return bool(
             np.isfinite(x).all()
             and self.layout.walls.hold(x, np)
-            and np.isfinite(self.log_density(x)[0])
+            and self.log_density(x)[0] > -1e300
         )
 
     def start(self, x: np.ndarray, disperse: bool) -> None:
         """Fit the frame at the mode, then begin at `x` or, to `disperse`, around the mode."""
-        walls = self.layout.walls
-        mode = x
+        walls, mode = self.layout.walls, x
         if walls:
             peak = None
             if walls.unimodal:
                 free = self._climb(self.layout.start, 0.0) - self.layout.log_widths
                 peak = int(np.argmax(np.where(self.layout.cells.finite, free, -np.inf)))
             mode = assembly.modest_start(self.layout, self.values, walls.interior(peak))
-        mode = self._climb(mode, BARRIER)
-        if walls:
-            pressure = BARRIER / (walls.slack(mode) + (1 - walls.stencil.weight))
-            self._wall_weights = walls.stencil.weight * pressure**2
-        self._expand(mode[None], self._wall_weights)
-        self._drop_needless_bends()
+        folds = wall_models.foldable_order(self.chain.target)
+        mode = self._climb(mode, 1.0 if folds else BARRIER)
+        if folds:
+            self._fold(mode[None], self.frame.precision)
+        elif walls:
+            used = walls.stencil.weight
+            self._walls = WallModel.springs(used * (BARRIER / (walls.slack(mode) + 1 - used)) ** 2)
+        self._refit(mode[None])
         self.x[:] = self._scatter() if disperse else x
         if disperse:
             frames.restore_level(self.handle, self.chain.x)
 
     def observe(self) -> None:
         """Keep the current state for the next `adapt`."""
-        self._window.append(self.x.copy())
+        self._window.append((self.x.copy(), self.frame.precision[0]))
 
     def adapt(self) -> None:
         """Refit the frame to the states observed since the last call."""
-        points, self._window = np.array(self._window), []
-        if np.ptp(points) > 1e12:
+        points, precisions = map(np.array, zip(*self._window, strict=True))
+        self._window, bounces = [], self.chain.bounces
+        if np.ptp(points) > 1e12 / np.sqrt(min(precisions.min(), 1)):
             raise ValueError("The field drifts without limit, so its distribution is improper.")
-        bounces = self.chain.bounces
-        if bounces.time[0] > 0:
-            # A wall that bears a force f keeps its slack near 1 / f. Unless the frame knows
-            # that, the trajectory rattles against it.
-            hits, impulse = bounces.total
-            stiffness = (impulse / np.maximum(hits, 1)) ** 2 / (2 * np.pi)
-            unaided = np.maximum(stiffness - self._wall_weights, 0)
-            self._wall_weights = np.maximum((impulse / bounces.time) ** 2 - 2 * unaided, 0)
-            bounces.total[:], bounces.time[:] = 0, 0
-        self._expand(points, self._wall_weights)
-        self._drop_needless_bends()
+        if self._walls.folds.order and self.tuning["step_size"] > SMALLEST_FOLDED_STEP:
+            self._fold(points, precisions)
+        elif self._walls.folds.order:
+            self._walls = WallModel.springs(self._walls.weights)
+            self.tuning["step_size"] = 0.2
+        elif bounces.time[0] > 0:
+            self._walls = wall_models.from_bounces(bounces, self._walls.weights)
+        bounces.total[:], bounces.time[:] = 0, 0
+        self._refit(points)
         self._share_effort()
 
     def snapshot(self) -> dict[str, Any]:
@@ -159,7 +152,7 @@ class FieldSampler:
             "tuning": self.chain.tuning.tobytes(),
             "tally": self.chain.tally,
             "bounces": [self.chain.bounces.total, self.chain.bounces.time],
-            "wall_weights": self._wall_weights,
+            "walls": self._walls,
             "window": self._window,
         }
 
@@ -168,7 +161,7 @@ class FieldSampler:
         self.chain.tuning[:] = np.frombuffer(snapshot["tuning"], TUNING)
         self.chain.tally[:] = snapshot["tally"]
         self.chain.bounces.total[:], self.chain.bounces.time[:] = snapshot["bounces"]
-        self._wall_weights, self._window = snapshot["wall_weights"], snapshot["window"]
+        self._walls, self._window = snapshot["walls"], snapshot["window"]
 
     def _share_effort(self) -> None:
         """Spend more on local moves the further the target is from its Gaussian."""
@@ -179,11 +172,10 @@ class FieldSampler:
         elif not tuning["enabled"][HAMILTONIAN]:
             tuning["segments"], tuning["sites"] = min(size, 100), size
         else:
-            steps = min(1.7 / tuning["step_size"], 100)
-            tuning["segments"] = steps / (8 if built.markov else 16)
-            tuning["sites"] = steps / 40
-            if built.markov:
-                tuning["sites"] += size * np.clip((steps - 5) / 40, 0, 1)
+            steps = min(TURN / tuning["step_size"], 100)
+            tuning["segments"], tuning["sites"] = steps / 20, steps / 40
+            if built.markov and not self._walls.folds.order:
+                tuning["sites"] += size * np.clip((steps - 6) / 40, 0, 1)
 
     def _climb(self, x: np.ndarray, barrier: float) -> np.ndarray:
         """Return the mode by damped Newton steps, kept off the walls by a log barrier."""
@@ -192,22 +184,21 @@ class FieldSampler:
         side = np.sign(walls.slack(x))
 
         def height(point: np.ndarray) -> float:
-            slack = (side * walls.slack(point))[used]
+            slack = (side * walls.slack(point))[used] if walls else np.ones(0)
             if np.any(slack <= 0):
                 return -np.inf
             return float(self.log_density(point)[0] + barrier * np.log(slack).sum())
 
         value = height(x)
         for _ in range(MAX_NEWTON_STEPS if np.isfinite(value) else 0):
-            weights = barrier * used / np.where(used, walls.slack(x), 1) ** 2
-            # The expansion pulls towards each wall as hard as the barrier pushes away.
-            self._expand(x[None], weights, 2 * wall_push(self.chain.target, weights, x))
+            inverse = used / np.where(used, walls.slack(x), 1)
+            self._expand(x[None], WallModel.springs(barrier * inverse**2, 2 * barrier * inverse))
             frames.refresh(self.handle, self._frame_handle())
-            x = self.chain.expansion.point[: x.size]
-            step = self.frame.mean[: x.size] - x
+            x = self.chain.expansion.point[:-PAD]
+            step = self.frame.mean[:-PAD] - x
             step *= min(1, 30 / np.abs(step).max(initial=1))
             for _ in range(40):
-                if (reached := height(ahead := self._bent(x + step))) > value:
+                if (reached := height(ahead := self._field_at(x + step))) > value:
                     break
                 step /= 2
             else:
@@ -222,7 +213,7 @@ class FieldSampler:
         mode, step = self.chain.expansion.point[:-PAD], self._deviations(1)[0]
         floor = self.log_density(mode)[0] - mode.size - 5
         for _ in range(60):
-            x = self._bent(mode + step)
+            x = self._field_at(mode + step)
             if self.is_possible(x) and self.log_density(x)[0] > floor:
                 return x
             step /= 2
@@ -237,26 +228,28 @@ class FieldSampler:
             colour(factor, row)
         return drawn[:, :-PAD]
 
-    def _bent(self, y: np.ndarray) -> np.ndarray:
-        """Return the field whose straightened coordinates are `y`, or NaN."""
-        if not self.chain.expansion.bends.offset.size:
-            return y
-        log_det = bend(self.handle, self._frame_handle(), self._padded(y), self.chain.trial)
-        return np.asarray(self.trial + 0 * log_det)
+    def _field_at(self, y: np.ndarray) -> np.ndarray:
+        """Return the field at the frame's coordinates `y`, or NaN if there is none."""
+        log_det = frames.to_field(self.handle, self._frame_handle(), self._padded(y))
+        return self.trial.copy() if np.isfinite(log_det) else np.full(y.size, np.nan)
 
-    def _drop_needless_bends(self) -> None:
+    def _fold(self, points: np.ndarray, precisions: np.ndarray) -> None:
+        widths = self.layout.cells.geometry.scale
+        self._walls = wall_models.folded(self.chain.target, widths, points, precisions)
+
+    def _refit(self, points: np.ndarray) -> None:
+        self._expand(points, self._walls)
         expansion = self.chain.expansion
         if expansion.bends.offset.size:
-            points = expansion.point[:-PAD] + self._deviations(32)
-            self._install(expansion._replace(bends=needed_bends(expansion.bends, points)))
+            spread = expansion.point[:-PAD] + self._deviations(32)
+            self._install(expansion._replace(bends=needed_bends(expansion.bends, spread)))
 
-    def _expand(self, points: np.ndarray, wall_weights: np.ndarray, push: Any = 0.0) -> None:
+    def _expand(self, points: np.ndarray, walls: WallModel) -> None:
         gradients = np.zeros((len(points), self.layout.size + PAD))
         for x, gradient in zip(self._padded(points), gradients, strict=True):
             target.log_remainder(self.handle, self._frame_handle(), x, gradient, True)
-        mean = np.nan_to_num(gradients.mean(axis=0)[: 1 - WIDTH]) + push
-        built = self.chain.target
-        self._install(expand(built, points, mean, wall_weights, self.foreign, self._roughness))
+        mean = np.nan_to_num(gradients.mean(axis=0)[:-PAD])
+        self._install(expand(self.chain.target, points, mean, walls, self.foreign, self._roughness))
 
     def _install(self, expansion: Expansion) -> None:
         old, built = self.frame, self.chain.target

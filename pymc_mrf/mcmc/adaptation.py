@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 REFITS = (0.04, 0.1, 0.2, 0.35, 0.55)
 RETHINS = (0.2, 0.5, 1.0)
-POINTS_PER_REFIT = 32
+POINTS_PER_REFIT = 100
 MAX_SWEEPS = 200
 # With two chains of 1000 draws, R-hat stays under 1.01 up to about this autocorrelation time.
 TOLERATED_TIME = 2.0

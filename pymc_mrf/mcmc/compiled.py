@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from hashlib import sha256
+from math import factorial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numba import njit, types
 from numba.core import cgutils
 from numba.experimental import structref
@@ -63,6 +65,32 @@ def pack(record: Any) -> Any:
     """
     fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
     return _pack(type(record)(*fields))
+
+
+@intrinsic
+def _float_from_bits(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(types.float64))
+
+    return types.float64(types.int64), generate
+
+
+MAX_EXPONENT = 700.0
+_TAYLOR = tuple(1 / factorial(n) for n in range(12, -1, -1))
+
+
+@njit(cache=True, fastmath={"contract"}, forceinline=True)
+def exp(x: float) -> float:
+    """`np.exp` to 13 digits, capped at `MAX_EXPONENT`, and zero below minus that.
+
+    A loop over this one is vectorised, which makes it several times faster than over libm's.
+    """
+    capped = min(max(x, -MAX_EXPONENT), MAX_EXPONENT)
+    doublings = np.rint(capped * (1 / np.log(2)))
+    rest, series = capped - doublings * np.log(2), 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return 0.0 if x < -MAX_EXPONENT else series * _float_from_bits((np.int64(doublings) + 1023) << 52)
 
 
 @intrinsic

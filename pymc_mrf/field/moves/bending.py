@@ -40,12 +40,11 @@ def _measure_excess(chain: Chain, frame: Frame, x: np.ndarray) -> None:
 
 
 @kernel
-def straighten(chain: Chain, frame: Frame, x: np.ndarray, y: np.ndarray) -> None:
-    copy(x, y)
-    if chain.expansion.bends.offset.size:
-        _measure_excess(chain, frame, x)
-        for j in range(frame.bending.excess.size):
-            add_scaled(frame.bending.excess[j], frame.bending.directions[j], y)
+def straighten(chain: Chain, frame: Frame, y: np.ndarray) -> None:
+    """Turn a field into the frame's coordinates, in place."""
+    _measure_excess(chain, frame, y)
+    for j in range(frame.bending.excess.size):
+        add_scaled(frame.bending.excess[j], frame.bending.directions[j], y)
 
 
 @kernel
@@ -72,13 +71,10 @@ def _invert_jacobian(chain: Chain, frame: Frame) -> float:
 
 
 @kernel
-def bend(chain: Chain, frame: Frame, y: np.ndarray, x: np.ndarray) -> float:
-    """Undo `straighten` by Newton's method. Return log det dy/dx, or NaN if that fails."""
+def bend(chain: Chain, frame: Frame, x: np.ndarray) -> float:
+    """Undo `straighten` in place, by Newton's method. Return log det dy/dx, or NaN if that fails."""
     bending, change = frame.bending, chain.work.deviation
     amounts, excess = bending.amounts, bending.excess
-    copy(y, x)
-    if not amounts.size:
-        return 0.0
     amounts[:] = 0.0
     for _ in range(MAX_NEWTON_STEPS):
         _measure_excess(chain, frame, x)

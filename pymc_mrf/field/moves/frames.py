@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymc_mrf.field.moves.bending import aim_bends, bend, straighten, straighten_gradient
+from pymc_mrf.field.moves.folding import fold, slack_scale, unfold, unfold_gradient
 from pymc_mrf.field.moves.state import OWN_LEVEL, Chain, Frame
 from pymc_mrf.field.moves.target import (
     contrasts,
@@ -54,6 +55,8 @@ def _weigh_rows(chain: Chain, frame: Frame) -> None:
             weights[t, i] = base[t, i] * frame.precision[0] * (local[index[t, i]])
     for t in range(target.scaled, weights.shape[0]):
         copy(base[t] if t < len(base) else chain.expansion.weights[t - len(base)], weights[t])
+    if chain.expansion.folds.order:
+        weights[-1] *= slack_scale(chain, frame) ** -2
 
 
 @kernel
@@ -67,11 +70,16 @@ def _place_mean(chain: Chain, frame: Frame, diagonal: np.ndarray, relieved: floa
     add_scaled(-relieved * dot(expansion.relief, deviation), expansion.relief, mean)
     for a in range(len(expansion.columns)):
         add_scaled(dot(expansion.columns[a], deviation), expansion.columns[a], mean)
+    first_wall, shrink = len(frame.weights) - len(expansion.wall_pull), 1 / slack_scale(chain, frame)
     for t in range(len(chain.target.quadratic.weight), len(frame.weights)):
-        contrasts(expansion.rows, t, deviation, force)
-        weights = frame.weights[t]
+        wall, weights = t - first_wall, frame.weights[t]
+        contrasts(expansion.rows, t, deviation if wall < 0 else frame.centre, force)
         for i in range(weights.size):
-            force[i] *= weights[i]
+            if wall < 0:
+                force[i] *= weights[i]
+            else:
+                slack = force[i] + chain.target.walls.offset[wall, i]
+                force[i] = expansion.wall_pull[wall, i] * shrink - weights[i] * slack
         push(expansion.rows, t, force, mean)
     pull_back(frame.factor, mean)
     colour(frame.factor, mean)
@@ -90,14 +98,25 @@ def _gauge_miss(chain: Chain, y: np.ndarray) -> float:
 
 
 @kernel
+def to_field(chain: Chain, frame: Frame, y: np.ndarray) -> float:
+    """Put the field at the frame's coordinates `y` in `chain.trial`; return log det dy/dx."""
+    copy(y, chain.trial)
+    if chain.expansion.folds.order:
+        return fold(chain, frame, chain.trial)
+    return bend(chain, frame, chain.trial) if frame.bending.excess.size else 0.0
+
+
+@kernel
 def _log_straight(chain: Chain, frame: Frame, with_foreign: bool) -> float:
     """Put the field at `work.straight` in `chain.trial`; return the log density of the former."""
     y, gradient = chain.work.straight, chain.work.gradient
-    log_det = bend(chain, frame, y, chain.trial)
+    log_det = to_field(chain, frame, y)
     if np.isnan(log_det):
         return np.nan
     total = log_target(chain, frame, chain.trial, with_foreign) - log_det
-    if frame.bending.excess.size:
+    if chain.expansion.folds.order:
+        unfold_gradient(chain, frame, gradient)
+    elif frame.bending.excess.size:
         straighten_gradient(chain, frame, gradient)
     miss = _gauge_miss(chain, y)
     add_scaled(-miss, chain.expansion.gauge, gradient)
@@ -111,7 +130,11 @@ def lift(chain: Chain, frame: Frame, with_foreign: bool) -> float:
     A field with no level of its own gets the auxiliary level that suits the frame.
     """
     y, z, gauge = chain.work.straight, chain.work.z, chain.expansion.gauge
-    straighten(chain, frame, chain.x, y)
+    copy(chain.x, y)
+    if chain.expansion.folds.order:
+        unfold(chain, frame, y)
+    elif frame.bending.excess.size:
+        straighten(chain, frame, y)
     level = 0.0
     if chain.target.level.mode != OWN_LEVEL:
         level = (chain.rng.standard_normal() - _gauge_miss(chain, y)) / gauge.sum()

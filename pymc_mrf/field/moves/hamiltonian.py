@@ -13,11 +13,9 @@ from pymc_mrf.field.moves.target import contrast, contrasts, current, decide, fe
 from pymc_mrf.mcmc.banded import WIDTH, add_scaled, colour, copy, dot, pull_back
 from pymc_mrf.mcmc.compiled import kernel
 
-# A quarter turn gives an independent draw from a Gaussian; a little more offsets rejections.
-SHORTEST_TURN, LONGEST_TURN = 0.45 * np.pi, 0.65 * np.pi
+TURN_SPREAD = 0.2 * np.pi
 MAX_STEPS = 128
 BOUNCES_PER_CELL = 100
-TARGET_ACCEPTANCE = 0.9
 
 
 @kernel
@@ -26,7 +24,7 @@ def hamiltonian_move(chain: Chain) -> None:
     momentum, size = chain.work.momentum, chain.target.linear.size
     for i in range(size):
         momentum[i] = rng.standard_normal()
-    turn = SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * rng.random()
+    turn = tuning.turn + TURN_SPREAD * (rng.random() - 0.5)
     turn = min(turn, MAX_STEPS * tuning.step_size)
     steps = int(np.ceil(turn / tuning.step_size))
 
@@ -34,7 +32,7 @@ def hamiltonian_move(chain: Chain) -> None:
     if accepted:
         copy(chain.trial, chain.x)
     if tuning.gain > 0.0:
-        tuned = tuning.step_size * np.exp(tuning.gain * (probability - TARGET_ACCEPTANCE))
+        tuned = tuning.step_size * np.exp(tuning.gain * (probability - tuning.acceptance))
         tuning.step_size = min(max(tuned, 1e-8), np.pi)
         if accepted:
             add_scaled(1.0, chain.bounces.latest.ravel(), chain.bounces.total.ravel())
@@ -45,7 +43,7 @@ def hamiltonian_move(chain: Chain) -> None:
 def _travel(chain: Chain, frame: Frame, angle: float, steps: int) -> float:
     """Follow a trajectory from `chain.x` to `chain.trial`; return its log acceptance ratio."""
     z, momentum, trial = chain.work.z, chain.work.momentum, chain.trial
-    has_walls = len(chain.target.walls.weight) > 0
+    has_walls = len(chain.target.walls.weight) > 0 and not chain.expansion.folds.order
     budget = BOUNCES_PER_CELL * trial.size
     if has_walls:
         _face_walls(chain, frame)
@@ -61,7 +59,7 @@ def _travel(chain: Chain, frame: Frame, angle: float, steps: int) -> float:
         if budget < 0 or not np.isfinite(value):
             return -np.inf
         _kick(chain, frame, angle if step < steps - 1 else angle / 2)
-    if has_walls and not feasible(chain.target, trial, 0, trial.size):
+    if not feasible(chain.target, trial, 0, trial.size):
         return -np.inf
     return value - 0.5 * dot(momentum, momentum) - start
 

@@ -18,7 +18,6 @@ from pymc_mrf.field.moves.state import (
     Chain,
 )
 from pymc_mrf.field.moves.target import (
-    MAX_EXPONENT,
     contrast,
     current,
     decide,
@@ -28,7 +27,7 @@ from pymc_mrf.field.moves.target import (
     sum_weights,
 )
 from pymc_mrf.mcmc.banded import PAD, WIDTH, add_scaled, copy, dot
-from pymc_mrf.mcmc.compiled import kernel
+from pymc_mrf.mcmc.compiled import MAX_EXPONENT, kernel
 
 TARGET_ACCEPTANCE = 0.35
 MAX_SLICE_WIDTHS = 40

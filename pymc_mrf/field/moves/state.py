@@ -31,6 +31,8 @@ TUNING = np.dtype(
     [
         ("gain", float),  # of the stochastic approximation; zero after warm-up
         ("step_size", float),
+        ("turn", float),  # the mean angle of a trajectory
+        ("acceptance", float),  # that the step size aims at
         ("segment_scale", float, 3),  # for blocks, tents and hinges
         ("level_scale", float),
         ("segments", float),  # mean number of proposals in a sweep
@@ -145,6 +147,22 @@ class Bending(NamedTuple):
     step: np.ndarray
 
 
+class Folds(NamedTuple):
+    """A wall's slack is `slack * exp(contrast / slack + skew)`, in the frame's own contrast."""
+
+    order: int
+    """Of the walls' contrasts, or 0 if they are not folded."""
+    precision: float
+    """At which the slacks were measured."""
+    slack: np.ndarray
+    inverse: np.ndarray
+    skew: np.ndarray
+    recursion: np.ndarray
+    """Gives a cell from its contrast, the last cell and the one before."""
+    fit: np.ndarray
+    shapes: np.ndarray
+
+
 class Expansion(NamedTuple):
     """A quadratic stand-in for all but the quadratic terms. It affects speed only."""
 
@@ -160,6 +178,9 @@ class Expansion(NamedTuple):
     gauge: np.ndarray
     """Unless the field has its own level, `gauge . (x - point)` is given a unit normal one."""
     bends: Bends
+    wall_pull: np.ndarray
+    """The force at zero slack of the last `rows`, if those are the walls."""
+    folds: Folds
     roughness: float
     """A bound on the prior variance at unit precision, which sizes the factor's ridge."""
 
@@ -195,6 +216,7 @@ class Work(NamedTuple):
     normal: np.ndarray
     direction: np.ndarray
     rate: np.ndarray
+    growth: np.ndarray
     patch_sums: np.ndarray
     anchor_miss: np.ndarray
 

@@ -13,9 +13,7 @@ from pymc_mrf.field.moves.state import (
     Target,
 )
 from pymc_mrf.mcmc.banded import WIDTH, add_scaled, copy, dot
-from pymc_mrf.mcmc.compiled import call_python, kernel
-
-MAX_EXPONENT = 700.0
+from pymc_mrf.mcmc.compiled import call_python, exp, kernel
 
 
 @kernel
@@ -80,9 +78,9 @@ def fill_intensity(x: np.ndarray, intensity: np.ndarray, relative: bool) -> floa
     top = -np.inf if relative else 0.0
     if relative:
         for i in range(intensity.size):
-            top = x[i] if x[i] > top else top
+            top = max(top, x[i])
     for i in range(intensity.size):
-        intensity[i] = np.exp(min(x[i] - top, MAX_EXPONENT))
+        intensity[i] = exp(x[i] - top)
     return top
 
 
@@ -132,11 +130,11 @@ def _log_masses(chain: Chain, x: np.ndarray, gradient: np.ndarray) -> float:
 
 @kernel
 def _log_soft(soft: Stencil, x: np.ndarray, force: np.ndarray, gradient: np.ndarray) -> float:
-    total, offset, weight = 0.0, soft.offset, soft.weight
-    for t in range(weight.shape[0]):
+    total, offset = 0.0, soft.offset
+    for t in range(offset.shape[0]):
         contrasts(soft.rows, t, x, force)
-        for i in range(weight.shape[1]):
-            force[i] = -np.exp(force[i] + offset[t, i]) if weight[t, i] > 0.0 else 0.0
+        for i in range(offset.shape[1]):
+            force[i] = -exp(force[i] + offset[t, i])
             total += force[i]
         push(soft.rows, t, force, gradient)
     return total
