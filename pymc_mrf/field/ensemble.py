@@ -10,7 +10,7 @@ from pymc_mrf.field.assembly import set_centre
 from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
 from pymc_mrf.field.moves.state import SMOOTHING
 from pymc_mrf.field.moves.sweep import sweep
-from pymc_mrf.field.sampler import FieldSampler
+from pymc_mrf.field.sampler import LONG_TURN, FieldSampler
 from pymc_mrf.mcmc.adaptation import Warmup
 from pymc_mrf.mcmc.scalar import Independent, RandomWalk
 
@@ -38,15 +38,22 @@ class Ensemble:
         tune: int,
         hyper: Hyperparameters | None = None,
         outputs: Sequence[np.ndarray] = (),
+        draws: int = 0,
     ) -> None:
         """`outputs` are kept equal to the fields, for the terms of one that involve another."""
         self._outputs = list(outputs) or [sampler.x for sampler in samplers]
-        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune)
+        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws)
         self.rng, self.gain = samplers[0].chain.rng, 0.0
         count = 0 if hyper is None else hyper.theta.size
         self.jumps = [Independent() for _ in range(count)]
         self.carried = [RandomWalk() for _ in range(count)]
         self.still = [RandomWalk() for _ in range(count)]
+        self._carries = bool(samplers[0].tuning["enabled"][SMOOTHING])
+        # Walls often block a carried field, and local precisions drag on it.
+        layouts = [sampler.layout for sampler in samplers]
+        self._still_moves = max(
+            2 if f.walls else math.isfinite(f.df) or bool(f.cliques) for f in layouts
+        )
         sizes = [sampler.x.size for sampler in samplers]
         self._probed = [np.linspace(0, k - 1, min(k, PROBES)).round().astype(int) for k in sizes]
 
@@ -82,6 +89,8 @@ class Ensemble:
     def stop_tuning(self) -> None:
         self._set_gain(0.0)
         for sampler in self.samplers:
+            if self.warmup.has_room():
+                sampler.tuning["turn"] = LONG_TURN
             sampler.chain.tally[:] *= 1 / np.maximum(sampler.chain.tally[1], 1)
 
     def acceptance(self) -> list[float]:
@@ -117,13 +126,16 @@ class Ensemble:
     def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
         rest = hyper.log_rest([sampler.x for sampler in self.samplers])
         for j, driven in enumerate(hyper.drives):
-            if driven and self.samplers[0].tuning["enabled"][SMOOTHING]:
-                if self.jumps[j].scale > 0:
-                    rest = self._try(hyper, j, self.jumps[j], True, rest)
-                rest = self._try(hyper, j, self.carried[j], True, rest)
+            if driven and self._carries:
+                jump = self.jumps[j]
+                if jump.scale > 0:
+                    rest = self._try(hyper, j, jump, True, rest)
+                if self.gain or self.rng.random() > jump.acceptance:
+                    rest = self._try(hyper, j, self.carried[j], True, rest)
         # These come last, since they integrate out the local precisions that the others use.
-        for j in range(hyper.theta.size):
-            rest = self._try(hyper, j, self.still[j], False, rest)
+        for j, driven in enumerate(hyper.drives):
+            for _ in range(self._still_moves if driven and self._carries else 1):
+                rest = self._try(hyper, j, self.still[j], False, rest)
 
     def _try(
         self,

@@ -18,10 +18,13 @@ from pymc_mrf.mcmc.compiled import pack
 
 MAX_NEWTON_STEPS = 200
 BARRIER = 0.2
-# A quarter turn gives an independent draw from a Gaussian. More makes up for rejections and
-# for the slow, skewed directions.
-TURN = 0.62 * np.pi
-ACCEPTANCE = 0.9
+# A quarter turn gives an independent draw from a Gaussian; a little more offsets rejections.
+TURN = 0.55 * np.pi
+# Overshooting makes successive draws antithetic. That sharpens means and blunts spreads.
+LONG_TURN = 0.76 * np.pi
+ACCEPTANCE = 0.95
+# Folds and bounces leave the error growing with the number of cells, so accuracy costs more.
+ACCEPTANCE_WITH_WALLS = 0.88
 # Below this step size, bouncing off the walls is cheaper than folding them away.
 SMALLEST_FOLDED_STEP = 0.015
 
@@ -54,6 +57,7 @@ class FieldSampler:
             for _ in range(2)
         )
         enabled = [move in moves for move in MOVES]
+        acceptance = ACCEPTANCE_WITH_WALLS if layout.walls else ACCEPTANCE
         self.chain = Chain(
             x=np.zeros(layout.size + PAD),
             trial=np.zeros(layout.size + PAD),
@@ -64,7 +68,7 @@ class FieldSampler:
             active=np.zeros(1, int),
             work=assembly.build_work(built),
             bounces=assembly.build_bounces(built),
-            tuning=np.array([(0, 0.7, TURN, ACCEPTANCE, [2.4] * 3, 0.3, 0, 0, enabled)], TUNING),
+            tuning=np.array([(0, 0.7, TURN, acceptance, [2.4] * 3, 0.3, 0, 0, enabled)], TUNING),
             tally=np.zeros((2, len(MOVES))),
             rng=rng,
         )
@@ -175,7 +179,7 @@ class FieldSampler:
             steps = min(TURN / tuning["step_size"], 100)
             tuning["segments"], tuning["sites"] = steps / 20, steps / 40
             if built.markov and not self._walls.folds.order:
-                tuning["sites"] += size * np.clip((steps - 6) / 40, 0, 1)
+                tuning["sites"] += size * np.clip((steps - 8) / 40, 0, 1)
 
     def _climb(self, x: np.ndarray, barrier: float) -> np.ndarray:
         """Return the mode by damped Newton steps, kept off the walls by a log barrier."""

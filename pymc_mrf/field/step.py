@@ -114,6 +114,7 @@ class SegmentRescaleMetropolis(BlockedStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
         self.tune, self.tune_length = tune > 0, tune
+        self._draws = draws
         self.learnt = None
 
     def stop_tuning(self) -> None:
@@ -170,7 +171,7 @@ class SegmentRescaleMetropolis(BlockedStep):
             smoothing.tabulate()
         self._read_smoothing()
         rows = [row for field in self.fields for row in field.rows(self._point)]
-        self._ensemble = Ensemble(samplers, self.tune_length, self.hyper, rows)
+        self._ensemble = Ensemble(samplers, self.tune_length, self.hyper, rows, self._draws)
         if self._resume is not None:
             self._ensemble.restore(self._resume)
         for field, batch in self._rows.items():

@@ -9,8 +9,9 @@ REFITS = (0.04, 0.1, 0.2, 0.35, 0.55)
 RETHINS = (0.2, 0.5, 1.0)
 POINTS_PER_REFIT = 100
 MAX_SWEEPS = 200
-# With two chains of 1000 draws, R-hat stays under 1.01 up to about this autocorrelation time.
-TOLERATED_TIME = 2.0
+# R-hat stays under 1.01 while a chain's draws span this many autocorrelation times.
+TIMES_PER_CHAIN = 500
+TOLERATED_TIMES = (1.8, 5.0)
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Warmup:
     """Counts the draws of a warm-up, and says what is due at each."""
 
     length: int
+    draws: int = 0
+    """How many are to follow the warm-up."""
     done: int = 0
     sweeps: int = 1
     """Per draw."""
@@ -27,6 +30,7 @@ class Warmup:
 
     def __post_init__(self) -> None:
         self._refits = sorted({0, *(max(int(part * self.length), 5) for part in REFITS)})
+        self._tolerated = float(np.clip(self.draws / TIMES_PER_CHAIN, *TOLERATED_TIMES))
         self._rethins = {int(part * self.length) for part in RETHINS}
 
     def gain(self) -> float:
@@ -48,12 +52,16 @@ class Warmup:
         stride = -(-span // POINTS_PER_REFIT)
         return (later[0] - self.done) % stride == 0, later[0] == self.done
 
+    def has_room(self) -> bool:
+        """Whether R-hat would still pass if the autocorrelation time were doubled."""
+        return self.done >= 100 and self.sweeps == 1 and 2 * max(self.time, 1.2) <= self._tolerated
+
     def _rethin(self) -> None:
         time = autocorrelation_time(np.array(self.probes))
         self.probes = []
         # An AR(1) chain with time t in sweeps has coth(sweeps / t) in draws.
         self.time = self.sweeps / np.arctanh(1 / max(time, 1.05))
-        wanted = np.ceil(self.time * np.arctanh(1 / TOLERATED_TIME))
+        wanted = np.ceil(self.time * np.arctanh(1 / self._tolerated))
         self.sweeps = int(np.clip(wanted, 1, MAX_SWEEPS))
 
 

@@ -90,7 +90,9 @@ def exp(x: float) -> float:
     rest, series = capped - doublings * np.log(2), 0.0
     for coefficient in _TAYLOR:
         series = series * rest + coefficient
-    return 0.0 if x < -MAX_EXPONENT else series * _float_from_bits((np.int64(doublings) + 1023) << 52)
+    return (
+        0.0 if x < -MAX_EXPONENT else series * _float_from_bits((np.int64(doublings) + 1023) << 52)
+    )
 
 
 @intrinsic

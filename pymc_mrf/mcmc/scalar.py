@@ -27,6 +27,7 @@ class Independent:
 
     centre: float = 0.0
     scale: float = 0.0
+    acceptance: float = 0.0
     seen: list[float] = field(default_factory=list)
 
     def propose(self, value: float, rng: np.random.Generator) -> tuple[float, float]:
@@ -36,7 +37,7 @@ class Independent:
         return self.centre + self.scale * new, ratio
 
     def tune(self, probability: float, gain: float) -> None:
-        """Nothing depends on acceptance."""
+        self.acceptance += gain * (probability - self.acceptance)
 
     def refit(self) -> None:
         recent = self.seen[len(self.seen) // 3 :]

@@ -37,7 +37,9 @@ def _add_integral(chain: Chain, change: np.ndarray, x: np.ndarray) -> None:
 
 
 @kernel
-def _integral_gradient(folds: Folds, gradient: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+def _integral_gradient(
+    folds: Folds, gradient: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
     """Apply the transpose of `_add_integral`'s linear map to `gradient`."""
     recursion, order = folds.recursion, folds.order
     copy(gradient, work)
@@ -67,7 +69,12 @@ def unfold(chain: Chain, frame: Frame, y: np.ndarray) -> None:
 def fold(chain: Chain, frame: Frame, x: np.ndarray) -> float:
     """Undo `unfold`, in place; return log det dy/dx."""
     folds, change, growth = chain.expansion.folds, chain.work.force, chain.work.growth
-    offset, slack, skew, inverse = chain.target.walls.offset[0], folds.slack, folds.skew, folds.inverse
+    offset, slack, skew, inverse = (
+        chain.target.walls.offset[0],
+        folds.slack,
+        folds.skew,
+        folds.inverse,
+    )
     scale, log_det = slack_scale(chain, frame), 0.0
     shrink = 1.0 / scale
     contrasts(chain.target.walls.rows, 0, x, change)

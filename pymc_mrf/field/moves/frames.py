@@ -70,7 +70,10 @@ def _place_mean(chain: Chain, frame: Frame, diagonal: np.ndarray, relieved: floa
     add_scaled(-relieved * dot(expansion.relief, deviation), expansion.relief, mean)
     for a in range(len(expansion.columns)):
         add_scaled(dot(expansion.columns[a], deviation), expansion.columns[a], mean)
-    first_wall, shrink = len(frame.weights) - len(expansion.wall_pull), 1 / slack_scale(chain, frame)
+    first_wall, shrink = (
+        len(frame.weights) - len(expansion.wall_pull),
+        1 / slack_scale(chain, frame),
+    )
     for t in range(len(chain.target.quadratic.weight), len(frame.weights)):
         wall, weights = t - first_wall, frame.weights[t]
         contrasts(expansion.rows, t, deviation if wall < 0 else frame.centre, force)
