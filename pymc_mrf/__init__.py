@@ -10,6 +10,7 @@ from pymc_mrf.field.elicitation import cell_masses, elicit_alpha_beta, elicit_ga
 from pymc_mrf.field.step import SegmentRescaleMetropolis
 from pymc_mrf.field.values import CellDensity, CellIntervals
 from pymc_mrf.fit.density import fit_density
+from pymc_mrf.fit.groups import GroupedFits
 from pymc_mrf.report import DensityFit, load, plot_densities
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Clique",
     "Decreasing",
     "DensityFit",
+    "GroupedFits",
     "Increasing",
     "KnownShape",
     "LogConcave",

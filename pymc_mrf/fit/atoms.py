@@ -30,6 +30,9 @@ class Atoms(NamedTuple):
         atoms = cls(places, records.take(counted), records.take(unsure))
         return atoms, records.take(~counted & ~unsure)
 
+    def scaled(self, factor: float) -> Self:
+        return self._replace(counted=self.counted.scaled(factor), unsure=self.unsure.scaled(factor))
+
     def counts(self, continuous: Records) -> np.ndarray:
         which = np.searchsorted(self.places, self.counted.lower)
         counts = np.bincount(which, self.counted.weight, self.places.size)
@@ -39,7 +42,7 @@ class Atoms(NamedTuple):
         """Whether the posterior of their probabilities is a Dirichlet, whatever the field."""
         rows = self.counted.join(continuous)
         truncated = (rows.least > cells.edges[0]) | (rows.most < cells.edges[-1])
-        return not self.places.size or not (self.unsure.weight.size or truncated.any())
+        return not (self.unsure.weight.size or truncated.any())
 
     def draw(self, idata: DataTree, continuous: Records, rng: np.random.Generator) -> None:
         """Add exact draws of conjugate probabilities to the posterior."""
@@ -50,11 +53,12 @@ class Atoms(NamedTuple):
 
     def add_to_model(
         self, nu: TensorVariable, cells: Partition, continuous: Records
-    ) -> tuple[TensorVariable, TensorVariable]:
+    ) -> TensorVariable:
         """Add the probabilities, and the likelihood that the untruncated `continuous` rows lack.
 
-        Return the probabilities, and the mean of the whole distribution.
+        Return the mean of the whole distribution.
         """
+        pm.modelcontext(None).add_coord("atom", self.places)
         parts = pm.Dirichlet("parts", np.ones(self.places.size + 1))
         pm.Deterministic("atom_probability", parts[:-1], dims="atom")
         masses = pt.concatenate([parts[:-1], parts[-1] * pt.special.softmax(nu, axis=-1)])
@@ -66,7 +70,7 @@ class Atoms(NamedTuple):
             probability = pm.Data(f"{name}_shares", shares) @ masses
             total += sign * pm.Data(f"{name}_weight", weight) @ pt.log(probability)
         pm.Potential("point_masses", total)
-        return parts, masses @ pm.Data("part_means", np.append(self.places, cells.centres))
+        return masses @ pm.Data("part_means", np.append(self.places, cells.centres))
 
     def _shares(self, rows: Records, cells: Partition) -> tuple[np.ndarray, np.ndarray]:
         """Return how much of each point mass and cell lies in each distinct interval."""

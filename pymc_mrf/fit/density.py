@@ -4,25 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
 from numpy.typing import ArrayLike
-from pytensor.tensor import TensorVariable
 
-from pymc_mrf.domains.inputs import as_sample, refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
-from pymc_mrf.field.counts import CellMean
-from pymc_mrf.field.values import CellIntervals
-from pymc_mrf.fit.atoms import Atoms
-from pymc_mrf.fit.binning import binned
-from pymc_mrf.fit.heaping import read_ties
-from pymc_mrf.fit.prior import default_field
-from pymc_mrf.fit.reading import Bounds, Data, bracket_edges, one_number, positive_number
-from pymc_mrf.fit.records import Records
-from pymc_mrf.fit.sampling import check_convergence, sample
-from pymc_mrf.fit.setting import canvas_for, read_cells, read_support
-from pymc_mrf.fit.stand_ins import stand_ins
-from pymc_mrf.report import DensityFit, Observations
+from pymc_mrf.fit.groups import GroupedFits, fit_groups
+from pymc_mrf.fit.problem import Problem
+from pymc_mrf.fit.reading import Data
+from pymc_mrf.fit.setting import Setting
+from pymc_mrf.report import DensityFit
 
 
 def fit_density(
@@ -45,6 +35,7 @@ def fit_density(
     mean_error: float | None = None,
     point_masses: ArrayLike = (),
     prior_only: bool = False,
+    by: ArrayLike | None = None,
     label: str | None = None,
     draws: int = 1000,
     tune: int | None = None,
@@ -52,7 +43,7 @@ def fit_density(
     cores: int = 1,
     random_seed: Any = None,
     progressbar: bool = False,
-) -> DensityFit:
+) -> DensityFit | GroupedFits:
     """Estimate a density, with its uncertainty, from values, intervals or a table of brackets.
 
     Parameters
@@ -96,6 +87,9 @@ def fit_density(
         Values that have a probability of their own, such as an income of zero.
     prior_only : bool
         Use the data only to choose the cells, and sample from the prior.
+    by : array_like, optional
+        A group for each row of `x` or `intervals`. Each group is fitted on its own, and
+        `fit[group]` is its result.
     label : str, optional
         The variable's name in plots, by default that of `x`.
     draws, tune, chains, cores, random_seed, progressbar
@@ -109,85 +103,27 @@ def fit_density(
     0.6
     """
     data = Data(
-        x, intervals, brackets, counts, frequencies, survey_weights, effective_n, rounding,
-        censored, truncated,
-    )  # fmt: skip
-    constraints = as_constraints(constraints)
-    partition, n_cells = read_cells(cells)
-    bounds = read_support(support, partition, brackets, guess)
-    places = _read_places(point_masses, brackets, bounds)
-    if mean is None and mean_error is not None:
-        raise ValueError("mean_error describes mean, which is not given.")
-    mean = None if mean is None else one_number(mean, "mean")
-
-    atoms, continuous = Atoms.split(data.read(bounds, places), places)
-    stated = None if rounding is None else 0.0 if np.ndim(rounding) else one_number(rounding, "")
-    recorded, plain, heaps, notes = read_ties(continuous, stated, partition)
-    seen = recorded.unrounded().join(atoms.unsure)
-    canvas = canvas_for(seen, bounds, partition, n_cells, guess, mean)
-    rows = plain.unrounded()
-    rows = binned(rows if heaps is None else rows.join(heaps.spread(canvas.cells)), canvas.cells)
-    seen = seen.join(atoms.counted)
-    if prior_only:
-        atoms, rows = Atoms.split(rows.take(np.arange(0)), places)
-        mean, notes = None, []
-    if not rows.join(atoms.counted).join(atoms.unsure).weight.size and mean is None:
-        notes.append("No data entered the fit: this is the prior.")
-
-    conjugate = atoms.are_conjugate(rows, canvas.cells) and (mean is None or not places.size)
-    coords = {"cell": np.arange(len(canvas.cells))} | ({} if conjugate else {"atom": places})
-    with pm.Model(coords=coords) as model:
-        nu = default_field(canvas, guess, constraints, "cell")
-        sigma = None if mean is None else _mean_error(mean, mean_error, seen, bounds)
-        if conjugate:
-            _observe(nu, canvas.cells, rows, truncated=(rows.least, rows.most))
-            if mean is not None:
-                CellMean("mean", nu, canvas.cells, sigma=sigma, observed=mean)
-        else:
-            _observe(nu, canvas.cells, rows)
-            _, overall_mean = atoms.add_to_model(nu, canvas.cells, rows)
-            if mean is not None:
-                pm.Normal("mean", overall_mean, sigma, observed=mean)
+        x=x,
+        intervals=intervals,
+        brackets=brackets,
+        counts=counts,
+        frequencies=frequencies,
+        survey_weights=survey_weights,
+        effective_n=effective_n,
+        rounding=rounding,
+        censored=censored,
+        truncated=truncated,
+        mean=mean,
+        mean_error=mean_error,
+    )
+    setting = Setting.read(support, cells, guess, as_constraints(constraints), point_masses, brackets)
+    name = getattr(x, "name", None) if label is None else label
     rng = np.random.default_rng(random_seed)
     options = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    idata = sample(model, options | {"random_seed": rng, "progressbar": progressbar})
-    notes += check_convergence(idata)
-    if conjugate and places.size:
-        atoms.draw(idata, rows, rng)
-    seen = seen.within(bounds)
-    name = getattr(x, "name", None) if label is None else label
-    return DensityFit.from_idata(
-        idata,
-        canvas.cells,
-        observed=None
-        if prior_only or not seen.weight.size
-        else Observations(seen.lower, seen.upper, seen.weight, seen.least, seen.most),
-        smooth=partition is None,
-        atoms=places,
-        label=str(name or "x"),
-        notes=notes,
-        model=model,
-    )
+    options |= {"random_seed": rng, "progressbar": progressbar}
 
+    def fit(rows: Data) -> DensityFit:
+        problem = Problem.pose(rows, setting)
+        return (problem.without_data() if prior_only else problem).fit(str(name or "x"), options)
 
-def _read_places(point_masses: Any, brackets: Any, support: Bounds) -> np.ndarray:
-    places = as_sample(point_masses, "point_masses")
-    outside = (places < support[0]) | (places > support[1])
-    refuse(outside, places, "point_masses", f"outside the support {support}")
-    edges = np.zeros(1) if brackets is None else bracket_edges(brackets)
-    return np.union1d(places, edges[1:][edges[1:] == edges[:-1]])
-
-
-def _observe(nu: TensorVariable, cells: Partition, rows: Records, **options: Any) -> None:
-    if rows.weight.size:
-        ends = np.column_stack([rows.lower, rows.upper])
-        CellIntervals("binned", nu, cells, weights=rows.weight, observed=ends, **options)
-
-
-def _mean_error(mean: float, given: Any, seen: Records, support: Bounds) -> float:
-    if given is not None:
-        return positive_number(given, "mean_error")
-    values, weights = stand_ins(seen, support, mean)
-    if values.size < 2:
-        raise ValueError("mean needs mean_error, as there are no data to take its scale from.")
-    return float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum() / 10)
+    return fit(data) if by is None else fit_groups(fit, data, by, setting)

@@ -16,10 +16,8 @@ from pymc_mrf.domains.inputs import (
     refuse,
 )
 from pymc_mrf.domains.partition import Partition
-from pymc_mrf.fit.records import Records
+from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.tally import tally
-
-Bounds = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,8 @@ class Data:
     rounding: Any
     censored: Any
     truncated: Any
+    mean: Any
+    mean_error: Any
 
     def __post_init__(self) -> None:
         kinds = [k for k in ("x", "intervals", "brackets") if getattr(self, k) is not None]
@@ -46,6 +46,8 @@ class Data:
                 raise ValueError(f"{option} describes {' or '.join(applies)}, which is not given.")
         if self.brackets is not None and self.counts is None:
             raise ValueError("brackets needs counts, one for each bracket.")
+        if self.mean is None and self.mean_error is not None:
+            raise ValueError("mean_error describes mean, which is not given.")
 
     def read(self, support: Bounds, atoms: np.ndarray) -> Records:
         """Return the distinct rows, whose weights add up to the effective sample size."""
@@ -57,7 +59,7 @@ class Data:
             records, worth = self._read_values(support, atoms)
         if self.effective_n is not None and records.weight.any():
             worth = positive_number(self.effective_n, "effective_n") / records.weight.sum()
-        return records._replace(weight=records.weight * worth).merged()
+        return records.scaled(worth).merged()
 
     def _read_values(self, support: Bounds, atoms: np.ndarray) -> tuple[Records, float]:
         x = _numbers([] if self.x is None else self.x)
@@ -90,22 +92,7 @@ class Data:
         return rows, worth
 
     def _read_intervals(self, support: Bounds) -> tuple[Records, float]:
-        if isinstance(self.intervals, tuple) and len(self.intervals) == 2:
-            lower, upper = (
-                as_vector(as_floats(e, "intervals"), "intervals") for e in self.intervals
-            )
-            ends = np.column_stack([lower, _per_row(upper, lower.size, "intervals", scalar=False)])
-        else:
-            ends = as_floats(self.intervals, "intervals")
-        if ends.ndim != 2 or ends.shape[1] != 2:
-            raise ValueError(
-                "intervals must be a tuple (lower, upper) of two columns, or have a row "
-                f"[lower, upper] for each value; got shape {ends.shape}."
-            )
-        refuse(
-            np.isnan(ends).any(axis=1), ends, "intervals", "missing", "Write an open end as np.inf."
-        )
-        refuse(ends[:, 0] > ends[:, 1], ends, "intervals", "reversed")
+        ends = interval_ends(self.intervals)
         least, most = _limits(self.truncated, len(ends), "truncated")
         ties, weight, worth = self._weights(len(ends))
         rows = _weighted(Records.of(*ends.T, least=least, most=most), ties, weight)
@@ -178,6 +165,27 @@ def positive_number(given: Any, name: str) -> float:
     if (value := one_number(given, name)) <= 0:
         raise ValueError(f"{name} must be positive; got {given}.")
     return value
+
+
+def interval_ends(intervals: Any) -> np.ndarray:
+    """Return a row of two ends for each interval."""
+    if isinstance(intervals, tuple) and len(intervals) == 2:
+        lower, upper = (
+            as_vector(as_floats(e, "intervals"), "intervals") for e in intervals
+        )
+        ends = np.column_stack([lower, _per_row(upper, lower.size, "intervals", scalar=False)])
+    else:
+        ends = as_floats(intervals, "intervals")
+    if ends.ndim != 2 or ends.shape[1] != 2:
+        raise ValueError(
+            "intervals must be a tuple (lower, upper) of two columns, or have a row "
+            f"[lower, upper] for each value; got shape {ends.shape}."
+        )
+    refuse(
+        np.isnan(ends).any(axis=1), ends, "intervals", "missing", "Write an open end as np.inf."
+    )
+    refuse(ends[:, 0] > ends[:, 1], ends, "intervals", "reversed")
+    return ends
 
 
 def bracket_edges(brackets: Any) -> np.ndarray:

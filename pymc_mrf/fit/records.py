@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+Bounds = tuple[float, float]
+
 
 class Records(NamedTuple):
     """Each row says that a value lies in `(lower, upper]`, or equals both."""
@@ -37,6 +39,9 @@ class Records(NamedTuple):
     def join(self, other: "Records") -> Self:
         return self._make(map(np.concatenate, zip(self, other, strict=True)))
 
+    def scaled(self, factor: float) -> Self:
+        return self._replace(weight=self.weight * factor)
+
     def merged(self) -> Self:
         """Return the distinct rows that have any weight, in order."""
         used = self.take(self.weight > 0)
@@ -52,7 +57,7 @@ class Records(NamedTuple):
         half = np.where(self.exact, self.rounding / 2, 0)
         return self._replace(lower=self.lower - half, upper=self.upper + half, rounding=0 * half)
 
-    def within(self, support: tuple[float, float]) -> Self:
+    def within(self, support: Bounds) -> Self:
         """Cut each interval down to where a value could have been recorded."""
         least, most = np.maximum(self.least, support[0]), np.minimum(self.most, support[1])
         return self._replace(

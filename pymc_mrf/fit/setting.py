@@ -1,21 +1,68 @@
 """The support and the cells of a fit, from whichever of its arguments imply them."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pymc_mrf.domains.inputs import as_bounds
+from pymc_mrf.domains.inputs import as_bounds, as_sample, refuse
 from pymc_mrf.domains.partition import Partition
+from pymc_mrf.field.constraints import Constraint
 from pymc_mrf.fit.canvas import Canvas, canvas_on, choose_canvas
-from pymc_mrf.fit.reading import Bounds, bracket_edges
-from pymc_mrf.fit.records import Records
+from pymc_mrf.fit.reading import bracket_edges
+from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.stand_ins import stand_ins
 
 FEWEST_CELLS, MOST_CELLS = 4, 20_000
 
 
-def read_cells(cells: Any) -> tuple[Partition | None, int | None]:
+class Setting(NamedTuple):
+    """What is known without the data."""
+
+    support: Bounds
+    cells: Partition | None
+    n_cells: int | None
+    guess: Any
+    constraints: tuple[Constraint, ...]
+    atoms: np.ndarray
+
+    @classmethod
+    def read(
+        cls,
+        support: Any,
+        cells: Any,
+        guess: Any,
+        constraints: tuple[Constraint, ...],
+        point_masses: Any,
+        brackets: Any,
+    ) -> Self:
+        partition, n_cells = _read_cells(cells)
+        bounds = _read_support(support, partition, brackets, guess)
+        atoms = _read_atoms(point_masses, brackets, bounds)
+        return cls(bounds, partition, n_cells, guess, constraints, atoms)
+
+    def canvas(self, records: Records, mean: float | None) -> Canvas:
+        """Return the user's cells, or cells that suit the data, the guess or a finite support."""
+        if self.cells is not None:
+            return canvas_on(self.cells)
+        values, weights = stand_ins(records, self.support, mean)
+        if values.size < 2 and self.guess is not None:
+            quantile = self.guess.ppf if hasattr(self.guess, "ppf") else self.guess.icdf
+            lower, upper = self.guess.cdf(np.array(self.support))
+            values = np.union1d(values, quantile(np.linspace(lower, upper, 202)[1:-1]))
+            weights = np.ones(values.size)
+        if values.size < 2 and not np.isfinite(self.support).all():
+            found = f"All the values equal {values[0]:g}" if values.size else "There are no data"
+            raise ValueError(
+                f"{found}, so the density has no scale. Give a support with two finite ends, "
+                "cells, or a guess."
+            )
+        if not values.size:
+            values, weights = np.linspace(*self.support, 5)[1:-1], np.ones(3)
+        return choose_canvas(values, weights, self.support, self.n_cells)
+
+
+def _read_cells(cells: Any) -> tuple[Partition | None, int | None]:
     """Return the partition or else the number of cells, if the user has chosen either."""
     if cells is None:
         return None, None
@@ -32,7 +79,7 @@ def read_cells(cells: Any) -> tuple[Partition | None, int | None]:
     return partition, None
 
 
-def read_support(support: Any, cells: Partition | None, brackets: Any, guess: Any) -> Bounds:
+def _read_support(support: Any, cells: Partition | None, brackets: Any, guess: Any) -> Bounds:
     """Return the support as stated, or else that of the cells, the brackets or the guess."""
     stated = as_bounds(support, "support")
     if cells is not None:
@@ -57,28 +104,9 @@ def read_support(support: Any, cells: Partition | None, brackets: Any, guess: An
     return stated
 
 
-def canvas_for(
-    records: Records,
-    support: Bounds,
-    cells: Partition | None,
-    n_cells: int | None,
-    guess: Any,
-    mean: float | None,
-) -> Canvas:
-    """Return the user's cells, or cells that suit the data, the guess or a finite support."""
-    if cells is not None:
-        return canvas_on(cells)
-    values, weights = stand_ins(records, support, mean)
-    if values.size < 2 and guess is not None:
-        quantile = guess.ppf if hasattr(guess, "ppf") else guess.icdf
-        values = np.union1d(values, np.clip(quantile(np.linspace(0.005, 0.995, 100)), *support))
-        weights = np.ones(values.size)
-    if values.size < 2 and not np.isfinite(support).all():
-        found = f"All the values equal {values[0]:g}" if values.size else "There are no data"
-        raise ValueError(
-            f"{found}, so the density has no scale. Give a support with two finite ends, cells, "
-            "or a guess."
-        )
-    if not values.size:
-        values, weights = np.linspace(*support, 5)[1:-1], np.ones(3)
-    return choose_canvas(values, weights, support, n_cells)
+def _read_atoms(point_masses: Any, brackets: Any, support: Bounds) -> np.ndarray:
+    places = as_sample(() if point_masses is None else point_masses, "point_masses")
+    outside = (places < support[0]) | (places > support[1])
+    refuse(outside, places, "point_masses", f"outside the support {support}")
+    edges = np.zeros(1) if brackets is None else bracket_edges(brackets)
+    return np.union1d(places, edges[1:][edges[1:] == edges[:-1]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_mrf.fit.records import Records
+from pymc_mrf.fit.records import Bounds, Records
 
 MOST = 2_000
 TAIL_INDEX = 3.0
@@ -10,7 +10,7 @@ RAREST = 1_000
 
 
 def stand_ins(
-    records: Records, support: tuple[float, float], mean: float | None = None
+    records: Records, support: Bounds, mean: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return sorted values that include the extremes, and weights with the total of `records`."""
     rows = records.within(support)

@@ -1,0 +1,142 @@
+"""One density to fit: its rows of data on its cells, its model, and the result."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from pymc_mrf.field.counts import CellMean
+from pymc_mrf.field.values import CellIntervals
+from pymc_mrf.fit.atoms import Atoms
+from pymc_mrf.fit.binning import binned
+from pymc_mrf.fit.canvas import Canvas
+from pymc_mrf.fit.heaping import Unheaped, unheap
+from pymc_mrf.fit.prior import default_field
+from pymc_mrf.fit.reading import Data, one_number, positive_number
+from pymc_mrf.fit.records import Bounds, Records
+from pymc_mrf.fit.sampling import check_convergence, sample
+from pymc_mrf.fit.setting import Setting
+from pymc_mrf.fit.stand_ins import stand_ins
+from pymc_mrf.report import DensityFit, Observations
+
+PRIOR_NOTE = "No data entered the fit: this is the prior."
+
+
+class Problem(NamedTuple):
+    setting: Setting
+    canvas: Canvas
+    rows: Records
+    """The binned rows of the continuous part."""
+    atoms: Atoms
+    mean: tuple[float, float] | None
+    """A reported mean and its error."""
+    seen: Records
+    """The data as recorded, whatever the cells, for plots and LOO."""
+    notes: tuple[str, ...]
+
+    @classmethod
+    def pose(cls, data: Data, setting: Setting) -> Self:
+        support = setting.support
+        atoms, rows = Atoms.split(data.read(support, setting.atoms), setting.atoms)
+        if data.rounding is not None and not np.any(rows.rounding):
+            continuous = Unheaped(rows, rows)
+        else:
+            continuous = unheap(rows, support, setting.cells, stated=data.rounding is not None)
+        mean = None if data.mean is None else _read_mean(data.mean, support)
+        seen = continuous.recorded.join(atoms.unsure)
+        canvas = setting.canvas(seen, mean)
+        seen = seen.join(atoms.counted).within(support)
+        report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
+        notes = continuous.notes + _tail_notes(seen, support, mean)
+        if not seen.weight.size and mean is None:
+            notes = (PRIOR_NOTE,)
+        rows = binned(continuous.on(canvas.cells), canvas.cells)
+        return cls(setting, canvas, rows, atoms.scaled(continuous.worth), report, seen, notes)
+
+    def without_data(self) -> Self:
+        atoms, none = Atoms.split(self.rows.take(np.arange(0)), self.atoms.places)
+        return self._replace(rows=none, atoms=atoms, mean=None, seen=none, notes=(PRIOR_NOTE,))
+
+    @property
+    def samples_atoms(self) -> bool:
+        """Whether the point masses belong in the model, not being independent of the field."""
+        independent = self.mean is None and self.atoms.are_conjugate(self.rows, self.canvas.cells)
+        return bool(self.atoms.places.size) and not independent
+
+    def model(self) -> pm.Model:
+        cells, setting = self.canvas.cells, self.setting
+        with pm.Model(coords={"cell": np.arange(len(cells))}, model=None) as model:
+            nu = default_field(self.canvas, setting.guess, setting.constraints, "cell")
+            if self.samples_atoms:
+                self._observe(nu)
+                whole_mean = self.atoms.add_to_model(nu, cells, self.rows)
+                if self.mean is not None:
+                    pm.Normal("mean", whole_mean, self.mean[1], observed=self.mean[0])
+            else:
+                self._observe(nu, truncated=(self.rows.least, self.rows.most))
+                if self.mean is not None:
+                    CellMean("mean", nu, cells, sigma=self.mean[1], observed=self.mean[0])
+        return model
+
+    def fit(self, label: str, options: dict[str, Any]) -> DensityFit:
+        """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
+        model, seen = self.model(), self.seen
+        idata = sample(model, options)
+        notes = [*self.notes, *check_convergence(idata)]
+        if self.atoms.places.size and not self.samples_atoms:
+            self.atoms.draw(idata, self.rows, options["random_seed"])
+        observed = Observations(seen.lower, seen.upper, seen.weight, seen.least, seen.most)
+        return DensityFit.from_idata(
+            idata,
+            self.canvas.cells,
+            observed=observed if seen.weight.size else None,
+            smooth=self.setting.cells is None,
+            atoms=self.atoms.places,
+            label=label,
+            notes=notes,
+            model=model,
+        )
+
+    def _observe(self, nu: TensorVariable, **options: Any) -> None:
+        cells, rows = self.canvas.cells, self.rows
+        if rows.weight.size:
+            ends = np.column_stack([rows.lower, rows.upper])
+            CellIntervals("binned", nu, cells, weights=rows.weight, observed=ends, **options)
+
+
+def _read_mean(given: Any, support: Bounds) -> float:
+    mean = one_number(given, "mean")
+    if not support[0] < mean < support[1]:
+        raise ValueError(f"mean must lie inside the support {support}; got {mean}.")
+    return mean
+
+
+def _mean_error(mean: float, given: Any, seen: Records, support: Bounds) -> float:
+    if given is not None:
+        return positive_number(given, "mean_error")
+    values, weights = stand_ins(seen, support, mean)
+    if values.size < 2:
+        raise ValueError("mean needs mean_error, as there are no data to take its scale from.")
+    return float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum() / 10)
+
+
+def _tail_notes(seen: Records, support: Bounds, mean: float | None) -> tuple[str, ...]:
+    """Say where the density is an extrapolation, on which its moments depend."""
+    if not seen.weight.size:
+        return ()
+    notes = []
+    sides = [
+        ("above", 1, seen.lower, seen.upper, seen.most.max() < support[1]),
+        ("below", -1, seen.upper, seen.lower, seen.least.min() > support[0]),
+    ]
+    for word, sign, inner, outer, truncated in sides:
+        finite = np.where(np.isinf(outer), inner, outer)
+        last = sign * np.max(sign * finite, where=np.isfinite(finite), initial=-np.inf)
+        if truncated or np.any(np.isinf(outer) & (inner == last)):
+            basis = "" if mean is None else ", scaled to the known mean"
+            notes.append(
+                f"The data do not show the density {word} {last:g}. There it is the prior's "
+                f"smooth continuation{basis}, on which the moments and the Gini depend."
+            )
+    return tuple(notes)
