@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 BLOCK_ENTRIES = 2**17
+MAX_CANCELLATION = np.log(1e5)
 Closed = Literal["right", "both", "neither"]
 
 # Empty and infinite pieces pass through log(0) and inf - inf on branches that are then discarded.
@@ -159,17 +160,17 @@ class Curves:
 
     def _log_pieces(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """Return the log probability of the whole pieces from `start` up to `stop`."""
-        runs, which = np.unique(start + 1j * np.maximum(stop, start), return_inverse=True)
-        result = np.full((runs.size, self.size), -np.inf)
-        count = self.width.size
-        for row, run in enumerate(runs):
-            first, last = int(run.real), int(run.imag)
-            if first == 0:
-                result[row] = self.log_below[last]
-            elif last == count:
-                result[row] = self.mirrored.log_below[count - first]
-            elif last > first:
-                result[row] = log_sum(self.log_mass[first:last], axis=0)
+        size = self.width.size + 1
+        start, stop = np.minimum(start, size - 1), np.maximum(stop, 0)
+        runs, which = np.unique(start * size + np.maximum(stop, start), return_inverse=True)
+        first, last = np.divmod(runs, size)
+        below, above = self.log_below, self.mirrored.log_below[::-1]
+        total = np.minimum(below[last], above[first])
+        result = log_difference(total, np.where(total == below[last], below[first], above[last]))
+        # Deep in a valley both running sums cancel, so add up the pieces themselves.
+        cancelled = (last > first) & np.any(result < total - MAX_CANCELLATION, axis=1)
+        for row in np.flatnonzero(cancelled):
+            result[row] = log_sum(self.log_mass[first[row] : last[row]], axis=0)
         return np.asarray(result[which])
 
 

@@ -32,7 +32,7 @@ class Mixture:
     def log_tails(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log probabilities of a value at most `x`, and of one above it."""
         knots = self.curves.knots
-        middle = min(np.searchsorted(self.log_below, np.log(0.5)), knots.size - 1)
+        middle = int(np.searchsorted(self.log_below, np.log(0.5)))
         low, high = x < knots[middle - 1], x >= knots[middle]
         below, above = np.empty(x.size), np.empty(x.size)
         below[~high] = self._log_below(x[~high], inclusive=True)

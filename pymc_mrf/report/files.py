@@ -52,7 +52,8 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
             text = np.vectorize(str, otypes=[str])(variable.values)
             group = group.drop_indexes(name, errors="ignore") if name in group.coords else group
             group[name] = (variable.dims, text, variable.attrs)
-    for holder in (group, *group.variables.values()):
+    holders: list[Any] = [group, *group.variables.values()]
+    for holder in holders:
         holder.attrs = {str(key): _attribute(value) for key, value in holder.attrs.items()}
     return group
 

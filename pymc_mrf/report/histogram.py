@@ -31,14 +31,23 @@ def bracket_edges(rows: Observations) -> np.ndarray | None:
     return edges if edges.size > 1 else None
 
 
+def are_rounded(rows: Observations) -> bool:
+    """Return whether the rows are many intervals of one width, which wider bins show better."""
+    widths = rows.upper - rows.lower
+    return np.unique(rows.lower).size > MAX_BINS // 4 and np.allclose(widths, widths[0], atol=0)
+
+
 def bin_edges(rows: Observations, first: float, last: float) -> np.ndarray:
     """Return equal bins for the data between `first` and `last`, in step with any rounding."""
     ends = np.unique([rows.lower, rows.upper])
     ends = ends[np.isfinite(ends)]
-    if ends.size < 2 or max(first, ends[0]) >= min(last, ends[-1]):
+    if ends.size < 2 or not rows.weight.any() or max(first, ends[0]) >= min(last, ends[-1]):
         return np.linspace(first, last, MAX_BINS // 4)
     lowest, highest = max(first, ends[0]), min(last, ends[-1])
-    count = int(np.clip(3 * rows.weight.sum() ** (1 / 3), 5, MAX_BINS))
+    low, high = np.quantile(rows.lower, [0.25, 0.75], weights=rows.weight, method="inverted_cdf")
+    # Freedman and Diaconis' rule, where it gives more bins than a normal sample would get.
+    stretch = (highest - lowest) / (high - low) / 2 if np.isfinite(low) and high > low else 0
+    count = int(np.clip(max(stretch, 3) * rows.weight.sum() ** (1 / 3), 5, MAX_BINS))
     width, gaps = (highest - lowest) / count, np.diff(ends)
     step = gaps.min()
     on_lattice = np.allclose(gaps / step, np.round(gaps / step), rtol=0, atol=0.01)

@@ -71,7 +71,7 @@ class Layers:
             return None
         shown = (rows.lower < rows.upper) | ~np.isin(rows.lower, self.fit.atoms)
         edges = histogram.bracket_edges(rows.take(shown))
-        if edges is None:
+        if edges is None or (self.fit.smooth and histogram.are_rounded(rows.take(shown))):
             edges = histogram.bin_edges(rows.take(shown), *self.limits)
         edges = np.unique(np.clip(edges, *self.fit.support()))
         masses = histogram.masses(rows, edges, self._cdf, shown)
@@ -91,7 +91,12 @@ class Layers:
         edges = np.concatenate([[-np.inf], np.nextafter(x, np.inf), [np.inf]])
         masses = histogram.masses(rows, edges, self._cdf, np.ones(exact.size, bool))
         masses = np.where(np.isnan(masses), np.diff(self._cdf(edges)), masses)
-        return x, np.cumsum(masses)[:-1] / masses.sum(), brackets is not None
+        # Past a top-code or a limit of truncation, the curve would be the fit's own.
+        ends = np.concatenate([rows.lower, rows.upper])
+        ends = ends[np.isfinite(ends)]
+        seen = np.append(x[1:], np.inf) >= ends.min(initial=np.inf)
+        seen &= np.append(-np.inf, x[:-1]) < ends.max(initial=-np.inf)
+        return x[seen], np.cumsum(masses)[:-1][seen] / masses.sum(), brackets is not None
 
     def _cdf(self, x: np.ndarray) -> np.ndarray:
         return np.where(np.isinf(x), x > 0, np.interp(x, *self._cdf_table))

@@ -15,17 +15,18 @@ MIN_DRAWS = 100
 
 
 def loo(
-    curves: Curves, rows: Observations, description: Description, pointwise: bool | None
+    draws: xr.Dataset, rows: Observations, description: Description, pointwise: bool | None
 ) -> Any:
     """Return ArviZ's `ELPDData`, by Pareto-smoothed importance sampling."""
     from arviz_stats.utils import ELPDDataLOO
 
-    if curves.size < MIN_DRAWS:
-        raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {curves.size}.")
+    size = draws.sizes["chain"] * draws.sizes["draw"]
+    if size < MIN_DRAWS:
+        raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {size}.")
     index = np.flatnonzero(rows.weight > 0)
     rows = rows.take(index)
-    elpd, fitted, pareto_k = _scores(curves, rows, description).T
-    n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(curves.size), 0.7)
+    elpd, fitted, pareto_k = _scores(draws, rows, description).T
+    n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(size), 0.7)
     penalty = rows.weight @ (fitted - elpd)
     elpd = elpd - _log_length(rows, description)
     if unreliable := rows.weight[pareto_k > good_k].sum():
@@ -34,18 +35,18 @@ def loo(
             "They sway the fit so much that their leave-one-out scores may be too high.",
             stacklevel=3,
         )
-    total, terms = rows.weight @ elpd, {}
+    total = rows.weight @ elpd
+    terms: dict[str, Any] = {}
     if pointwise or (pointwise is None and n <= MAX_POINTWISE):
-        # az.compare counts each term once, so a row becomes as many terms as it has weight.
         copies = np.maximum(np.round(rows.weight), 1).astype(int)
         coords = {"row": ("observation", np.repeat(index, copies))}
-        for name, values in (("elpd_i", elpd * rows.weight / copies), ("pareto_k", pareto_k)):
+        for name, values in (("elpd_i", _terms(elpd, rows.weight, copies)), ("pareto_k", pareto_k)):
             terms[name] = xr.DataArray(np.repeat(values, copies), coords, "observation", name)
     return ELPDDataLOO(
         elpd=float(total),
         se=float(np.sqrt(rows.weight @ (elpd - total / n) ** 2)),
         p=float(penalty),
-        n_samples=curves.size,
+        n_samples=size,
         n_data_points=round(n),
         scale="log",
         warning=bool(unreliable),
@@ -67,14 +68,28 @@ def log_likelihood(curves: Curves, rows: Observations, atoms: np.ndarray) -> np.
     return result
 
 
-def _scores(curves: Curves, rows: Observations, description: Description) -> np.ndarray:
+def _terms(elpd: np.ndarray, weight: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Return terms whose `copies` have the sum and the spread of the weighted scores.
+
+    `az.compare` counts each term once. With whole weights the terms are the scores themselves.
+    """
+    spread = np.sqrt(weight / copies) * (elpd - np.average(elpd, weights=weight))
+    return np.asarray(spread + (weight @ elpd - copies @ spread) / copies.sum())
+
+
+def _scores(draws: xr.Dataset, rows: Observations, description: Description) -> np.ndarray:
     """Return each row's score when left out, its score when not, and its Pareto shape."""
     from arviz_stats.base import array_stats
+
+    curves = description.curves(draws)
+    # The posterior came from the likelihood of flat cells, so that is what must be divided out.
+    flat = description._replace(smooth=False).curves(draws) if description.smooth else curves
 
     def scores(*columns: np.ndarray) -> np.ndarray:
         block = Observations(*columns)
         log_p = log_likelihood(curves, block, description.atoms)
-        removed = block.weight[:, None] * log_p
+        fitted = log_p if flat is curves else log_likelihood(flat, block, description.atoms)
+        removed = block.weight[:, None] * fitted
         log_weight, shape = -removed - log_sum(-removed, axis=1)[:, None], np.zeros(len(log_p))
         # A row that is certain, such as an interval around everything, has no tail to smooth.
         varies = np.ptp(removed, axis=1) > 1e-9

@@ -68,7 +68,7 @@ def plot_densities(
         raise ValueError(f"num_samples must be a whole number, zero or more; got {num_samples!r}.")
     faceted = "fit" in pc_kwargs.get("cols", ())
     visuals.setdefault("observed_dist", faceted or len(named) == 1)
-    limits, prob = _limits(list(named.values()), xlim), resolve_ci_prob(ci_prob)
+    limits, prob = _limits(named, xlim), resolve_ci_prob(ci_prob)
     layers = {name: Layers(fit, kind, limits, prob, simultaneous) for name, fit in named.items()}
     figure = _Figure(layers, backend, visuals, faceted, pc_kwargs)
     figure.draw("observed_dist", figure.histogram if kind == "pdf" else figure.ecdf)
@@ -174,8 +174,8 @@ class _Figure:
             target = self.collection.get_target("density", {"fit": name})
             self.backend.xlim((limits[0] - margin, limits[1] + margin), target)
             self.backend.ylim((0, self.top), target)
-            title = name if self.faceted else ""
-            for visual, text in (("xlabel", labels), ("ylabel", quantity), ("title", title)):
+            title, label = (name, self.layers[name].fit.label) if self.faceted else ("", labels)
+            for visual, text in (("xlabel", label), ("ylabel", quantity), ("title", title)):
                 style = self._style(visual, {"text": text})
                 if style is not None and (words := style.pop("text")):
                     literal = {"parse_math": False} if self.is_matplotlib else {}
@@ -225,14 +225,15 @@ class _Figure:
         everything = list(self.layers.values())
         if everything[0].kind == "cdf":
             return 1.02
-        means = max(float(layers.band["mean"].max()) for layers in everything)
-        tops = [float(layers.band["upper"].max()) for layers in everything]
+        leading = _leading({name: layers.fit for name, layers in self.layers.items()})
+        # A mean far above its own band is a spike in a few draws.
+        bands = [self.layers[name].band for name in leading]
+        means = max(float(np.minimum(band["mean"], 2 * band["upper"]).max()) for band in bands)
+        tops = [means, *(float(layers.band["upper"].max()) for layers in everything)]
         if self.visuals["observed_dist"] is not False:
             tops += [layers.histogram[1].max() for layers in everything if layers.histogram]
         has_atoms = any(layers.atoms() for layers in everything)
-        has_posterior = any(layers.fit.group == "posterior" for layers in everything)
-        ceiling = means * (2 if has_posterior else 4)
-        return (1.2 if has_atoms else 1.05) * min(max(means, *tops), ceiling) or 1.0
+        return (1.2 if has_atoms else 1.05) * min(max(tops), 2.5 * means) or 1.0
 
 
 def _areas(style: dict[str, Any]) -> dict[str, Any]:
@@ -240,15 +241,20 @@ def _areas(style: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in style.items() if key != "linestyle"}
 
 
-def _limits(fits: "list[DensityFit]", xlim: Any) -> tuple[float, float]:
-    """Return the user's limits, or the bulk. Beside a posterior, a prior widens it only a little."""
+def _leading(fits: "dict[str, DensityFit]") -> list[str]:
+    """Return the fits that set the scale: a vague prior must not crush the posteriors beside it."""
+    return [name for name, fit in fits.items() if "prior" not in (name, fit.group)] or list(fits)
+
+
+def _limits(fits: "dict[str, DensityFit]", xlim: Any) -> tuple[float, float]:
+    """Return the user's limits, or the bulk."""
     lower, upper = as_bounds(xlim, "xlim")
     if np.isfinite([lower, upper]).all():
         return lower, upper
-    ranges = np.array([bulk(fit) for fit in fits])
-    if (fitted := ranges[[fit.group == "posterior" for fit in fits]]).size:
-        slack = 0.25 * np.ptp(fitted)
-        ranges = np.clip(ranges, fitted.min() - slack, fitted.max() + slack)
+    ranges = np.array([bulk(fit) for fit in fits.values()])
+    leading = ranges[np.isin(list(fits), _leading(fits))]
+    slack = 0.25 * np.ptp(leading)
+    ranges = np.clip(ranges, leading.min() - slack, leading.max() + slack)
     first, last = np.where(
         np.isfinite([lower, upper]), [lower, upper], [ranges.min(), ranges.max()]
     )

@@ -1,9 +1,11 @@
 """The groups that ArviZ's predictive checks read, at a cost that does not grow with the data."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
-from pymc_mrf.domains.curves import Curves
+from pymc_mrf.domains.curves import Closed, Curves
 from pymc_mrf.report.observations import Observations, distinct_intervals
 from pymc_mrf.report.tree import SAMPLE_DIMS, Description
 
@@ -18,7 +20,9 @@ def predictive_groups(
     """Return `observed_data`, and replicates of it from some of the draws of each group."""
     rng = np.random.default_rng(0)
     label = description.label
-    name = label if label.isidentifier() and label not in (*SAMPLE_DIMS, "value") else "x"
+    # ArviZ would typeset some labels, and netCDF refuses others as names.
+    is_plain = re.fullmatch(r"\w([\w (),%-]*[\w)])?", label)
+    name = label if is_plain and label not in (*SAMPLE_DIMS, "value") else "x"
     anywhere = np.full(VALUES_WITHOUT_DATA, np.inf)
     kept = None if rows is None else _representatives(rows)
     least, most = (-anywhere, anywhere) if kept is None else (kept.least, kept.most)
@@ -28,7 +32,7 @@ def predictive_groups(
         count = min(-(-REPLICATES // chains), length)
         thinned = dataset.isel(draw=np.linspace(0, length - 1, count).astype(int))
         curves = description.curves(thinned)
-        values = _draw_between(curves, least, most, rng).T.reshape(chains, count, -1)
+        values = _draw_between(curves, least, most, "both", rng).T.reshape(chains, count, -1)
         coords = {dim: thinned[dim].values for dim in SAMPLE_DIMS}
         groups[f"{group}_predictive"] = xr.Dataset(
             {name: ((*SAMPLE_DIMS, "value"), values)}, coords
@@ -54,24 +58,21 @@ def _completed(curves: Curves, rows: Observations, rng: np.random.Generator) -> 
     values, vague = rows.lower.copy(), rows.lower < rows.upper
     if vague.any():
         lower, upper = np.maximum(rows.lower, rows.least), np.minimum(rows.upper, rows.most)
-        values[vague] = _draw_between(curves.take([-1]), lower[vague], upper[vague], rng)[:, 0]
+        drawn = _draw_between(curves.take([-1]), lower[vague], upper[vague], "neither", rng)
+        values[vague] = drawn[:, 0]
     return np.asarray(values)
 
 
 def _draw_between(
-    curves: Curves, lower: np.ndarray, upper: np.ndarray, rng: np.random.Generator
+    curves: Curves, lower: np.ndarray, upper: np.ndarray, closed: Closed, rng: np.random.Generator
 ) -> np.ndarray:
     """Return a value from each curve within each interval."""
     first, last, which = distinct_intervals(lower, upper)
     far = np.full(first.size, np.inf)
-    before, within, after = (
-        np.exp(curves.log_probability(*interval))[which]
-        for interval in (
-            (-far, first, "neither"),
-            (first, last, "both"),
-            (last, far, "neither"),
-        )
-    )
+    outside: Closed = "neither" if closed == "both" else "both"
+    before = np.exp(curves.log_probability(-far, first, outside))[which]
+    within = np.exp(curves.log_probability(first, last, closed))[which]
+    after = np.exp(curves.log_probability(last, far, outside))[which]
     u = rng.random(within.shape)
     x = curves.quantile(before + u * within, after + (1 - u) * within, np.arange(curves.size))
     return np.asarray(np.clip(x, lower[:, None], upper[:, None]))

@@ -1,6 +1,5 @@
 """The result of fitting a density."""
 
-import html
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 from pymc_mrf.domains.curves import Curves
 from pymc_mrf.domains.inputs import as_sample, as_vector
 from pymc_mrf.domains.partition import Partition, require_partition
-from pymc_mrf.report import bands, files, observations, tree
+from pymc_mrf.report import bands, files, observations, overview, tree
 from pymc_mrf.report.draws import Draws
 from pymc_mrf.report.loo import loo
 from pymc_mrf.report.plots import plot_densities
@@ -66,6 +65,7 @@ class DensityFit(Predictive):
         self.group = _draw_groups(idata.children)[0]
         self.observed = tree.read_observations(idata)
         self._sample = idata[self.group].to_dataset()
+        self._description.check(self._sample)
 
     @classmethod
     def from_idata(
@@ -144,7 +144,6 @@ class DensityFit(Predictive):
                 "This fit has no prior draws. Add them to its idata, as in "
                 'fit.idata["prior"] = pm.sample_prior_predictive(model=fit.model)["prior"].'
             )
-        self._description.check(self.idata["prior"].to_dataset())
         kept = {name: self.idata[name].to_dataset() for name in ("prior", "density")}
         return DensityFit(xr.DataTree.from_dict(kept), self.model)
 
@@ -175,10 +174,9 @@ class DensityFit(Predictive):
         rows = {"mean": self.draws.mean(), "sd": self.draws.std()}
         for level in levels:
             rows[f"{100 * level:g}%"] = self.draws.ppf(level).drop_vars("q")
-        for index, place in enumerate(self.atoms):
-            probability = self._sample[tree.ATOM_VARIABLE].transpose(*tree.SAMPLE_DIMS, ...)
-            values = probability.values.reshape(*rows["mean"].shape, -1)[..., index]
-            rows[f"P({self.label} = {place:g})"] = rows["mean"].copy(data=values)
+        for place in self.atoms:
+            chance = np.exp(self.curves.log_probability(place[None], place[None], "both"))
+            rows[f"P({place:.15g})"] = rows["mean"].copy(data=chance.reshape(rows["mean"].shape))
         for name, variable in self._sample.items():
             if variable.ndim == 2 and name != tree.ATOM_VARIABLE:
                 rows[f"{name} (parameter)" if name in rows else str(name)] = variable
@@ -186,9 +184,7 @@ class DensityFit(Predictive):
             options.setdefault("kind", "stats")
         # A quantile that lies on a point mass in every draw has no variance to diagnose.
         with np.errstate(invalid="ignore", divide="ignore"):
-            table = summary(xr.Dataset({str(i): v for i, v in enumerate(rows.values())}), **options)
-        table.index = pd.Index(list(rows))
-        return table
+            return summary(xr.Dataset(rows), **options)
 
     def loo(self, pointwise: bool | None = None) -> Any:
         """Return the leave-one-out log score, for `arviz.compare`.
@@ -204,7 +200,7 @@ class DensityFit(Predictive):
             raise ValueError(
                 "loo needs the data. Give them to DensityFit.from_idata as observed= or counts=."
             )
-        return loo(self.curves, self.observed, self._description, pointwise)
+        return loo(self._sample, self.observed, self._description, pointwise)
 
     def plot(self, kind: str = "pdf", *, prior: "bool | DensityFit" = False, **options: Any) -> Any:
         """Plot the density or the `"cdf"` with its band over the data; return a `PlotCollection`.
@@ -228,48 +224,10 @@ class DensityFit(Predictive):
         return type(self), (self.idata,)
 
     def __repr__(self) -> str:
-        facts = [f"  {name:<12}{value}" for name, value in self._facts.items()]
-        return "\n".join([self._title, *facts, *(f"  Note: {note}" for note in self.notes)])
+        return overview.as_text(self)
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align: left"'
-        rows = "".join(
-            f"<tr><th {left}>{name}</th><td {left}>{html.escape(value)}</td></tr>"
-            for name, value in self._facts.items()
-        )
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        # The classes keep a notebook from typesetting the text between two dollar signs.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(self._title)}'
-            f"</strong><table>{rows}</table>{notes}</div>"
-        )
-
-    @property
-    def _title(self) -> str:
-        return f"{self.group.capitalize()} density of {self.label}"
-
-    @cached_property
-    def _facts(self) -> dict[str, str]:
-        spread = self.ppf([0.05, 0.5, 0.95])
-        ratio = np.abs(spread).max() / (np.ptp(spread) or np.abs(spread).max() or 1)
-        digits = 4 + int(np.log10(max(ratio, 1)))
-
-        def shown(*values: float) -> str:
-            return ", ".join(f"{float(f'{value:.{digits}g}'):.15g}" for value in values)
-
-        chains, length = (self._sample.sizes[dim] for dim in tree.SAMPLE_DIMS)
-        facts = {
-            "cells": f"{len(self.cells)}, from {self.cells.edges[0]:g} to {self.cells.edges[-1]:g}",
-            "draws": f"{chains} x {length}",
-            "mean, sd": shown(self.mean(), self.std()),
-            "5, 50, 95%": shown(*spread),
-            "modes": shown(*self.modes()),
-        }
-        if self.atoms.size:
-            facts["atoms"] = shown(*self.atoms)
-        if self.observed is not None:
-            facts = {"data": f"n = {round(self.observed.weight.sum(), 1):,.15g}"} | facts
-        return facts
+        return overview.as_html(self)
 
 
 def load(path: str | os.PathLike[str]) -> DensityFit:

@@ -51,8 +51,8 @@ class Description(NamedTuple):
 
     @classmethod
     def read(cls, idata: xr.DataTree, source: str = "idata") -> "Description":
-        group = idata.children.get("density")
-        if group is None or group.attrs.get("format") != FORMAT:
+        group = idata.children.get("density", xr.DataTree()).to_dataset()
+        if group.attrs.get("format") != FORMAT:
             raise ValueError(
                 f"{source} does not hold a density fit. For the DataTree of a model of your own, "
                 "write DensityFit.from_idata(idata, cells)."
@@ -109,10 +109,11 @@ class Description(NamedTuple):
     def _check_atoms(self, draws: xr.Dataset) -> None:
         if np.unique(self.atoms).size != self.atoms.size:
             raise ValueError(f"atoms must be distinct; got {self.atoms}.")
-        if ATOM_VARIABLE not in draws or _rows(draws[ATOM_VARIABLE]).shape[1] != self.atoms.size:
+        given = draws.get(ATOM_VARIABLE, xr.DataArray())
+        if set(SAMPLE_DIMS) - set(given.dims) or _rows(given).shape[1] != self.atoms.size:
             raise ValueError(
                 f"atoms={self.atoms.tolist()} needs a variable {ATOM_VARIABLE!r} among the draws, "
-                "with one probability for each."
+                f"with dims (chain, draw, atom); got sizes {dict(given.sizes)}."
             )
         total = as_non_negative(_rows(draws[ATOM_VARIABLE]), ATOM_VARIABLE).sum(axis=1)
         refuse(total > 1 + 1e-9, total, f"the sum of {ATOM_VARIABLE}", "above one")
@@ -166,7 +167,8 @@ def observations_to_dataset(rows: Observations) -> xr.Dataset:
 def read_observations(idata: xr.DataTree) -> Observations | None:
     if "observations" not in idata.children:
         return None
-    columns = (idata["observations"][field].values for field in Observations._fields)
+    group = idata.children["observations"].to_dataset()
+    columns = (group[field].values for field in Observations._fields)
     return Observations(*np.broadcast_arrays(*columns))
 
 
