@@ -96,13 +96,14 @@ class _Figure:
         faceted: bool,
         pc_kwargs: dict[str, Any],
     ) -> None:
+        from arviz_base import rcParams
         from arviz_plots import PlotCollection
 
         self.layers, self.visuals, self.faceted = layers, visuals, faceted
-        columns = min(len(layers), pc_kwargs.setdefault("col_wrap", 3) or 3) if faceted else 1
-        rows = -(-len(layers) // columns) if faceted else 1
-        size = (4 * columns, 3 * rows) if faceted else (7.5, 4.2)
-        pc_kwargs["figure_kwargs"] = {"figsize": size, **pc_kwargs.get("figure_kwargs", {})}
+        backend = backend or rcParams["plot.backend"]
+        size = _size(len(layers) if faceted else 1, pc_kwargs.setdefault("col_wrap", 3), backend)
+        given = pc_kwargs.get("figure_kwargs", {})
+        pc_kwargs["figure_kwargs"] = given if "figsize" in given else given | size
         pc_kwargs["aes"] = {"color": ["fit"], **pc_kwargs.get("aes", {})}
         data = xr.Dataset({"density": ("fit", np.arange(len(layers)))}, {"fit": list(layers)})
         self.collection = PlotCollection.wrap(data, backend=backend, **pc_kwargs)
@@ -234,6 +235,15 @@ class _Figure:
             tops += [layers.histogram[1].max() for layers in everything if layers.histogram]
         has_atoms = any(layers.atoms() for layers in everything)
         return (1.2 if has_atoms else 1.05) * min(max(tops), 2.5 * means) or 1.0
+
+
+def _size(panels: int, col_wrap: int | None, backend: str) -> dict[str, Any]:
+    """Return the size of the figure, in the units that the backend prefers."""
+    columns = min(panels, col_wrap or int(np.ceil(np.sqrt(panels))))
+    dots = (750, 420) if panels == 1 else (400 * columns, 300 * -(-panels // columns))
+    if backend == "matplotlib":
+        return {"figsize": (dots[0] / 100, dots[1] / 100), "figsize_units": "inches"}
+    return {"figsize": dots, "figsize_units": "dots"}
 
 
 def _areas(style: dict[str, Any]) -> dict[str, Any]:
