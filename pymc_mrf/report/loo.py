@@ -23,7 +23,9 @@ def loo(
     size = draws.sizes["chain"] * draws.sizes["draw"]
     if size < MIN_DRAWS:
         raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {size}.")
-    index = np.flatnonzero(rows.weight > 0)
+    # az.compare pairs terms by position, so they follow the values and not the rows.
+    index = np.lexsort((rows.most, rows.least, rows.upper, rows.lower))
+    index = index[rows.weight[index] > 0]
     rows = rows.take(index)
     elpd, fitted, pareto_k = _scores(draws, rows, description).T
     n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(size), 0.7)

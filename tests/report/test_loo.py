@@ -29,6 +29,7 @@ def posterior(dirichlet_tree, cells, values):
 
 def test_raw_values_match_the_exact_answer(posterior, cells, values):
     loo = DensityFit.from_idata(posterior, cells, observed=values).loo()
+    values = values[loo.elpd_i["row"]]
     exact = exact_scores(cells, values)
     assert abs(loo.elpd - exact.sum()) < tolerance(cells)
     errors = 1 / np.sqrt(cells.count(values)[cells.locate(values)] * 4000)
@@ -54,6 +55,13 @@ def test_frequencies_equal_repeated_rows(fit):
     assert_allclose(
         [weighted.elpd, weighted.se, weighted.p], [repeated.elpd, repeated.se, repeated.p]
     )
+
+
+def test_the_order_of_the_rows_does_not_matter(posterior, cells, values):
+    given, reversed_ = (
+        DensityFit.from_idata(posterior, cells, observed=x).loo() for x in (values, values[::-1])
+    )
+    assert_allclose(given.elpd_i, reversed_.elpd_i)
 
 
 def test_compare_across_partitions(dirichlet_tree, cells, values):
@@ -86,7 +94,7 @@ def test_brackets_censoring_and_truncation(dirichlet_tree):
     rows = Observations([0, 2, 1.5, 0], [2, np.inf, 1.5, np.inf], least=[0, 0, 1, 0])
     loo = DensityFit.from_idata(dirichlet_tree(alpha), cells, observed=rows).loo()
     exact = np.log([49 / 99 / 2, 49 / 99, 29 / 79, 1])
-    assert_allclose(loo.elpd_i, exact, atol=4 * 0.15 / np.sqrt(4000))
+    assert_allclose(loo.elpd_i.sortby("row"), exact, atol=4 * 0.15 / np.sqrt(4000))
 
 
 def test_a_value_on_an_atom_belongs_to_it(with_zeros, values):
