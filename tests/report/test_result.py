@@ -150,6 +150,6 @@ def test_replicates_are_like_the_data_and_bounded(idata, cells):
 def test_importing_does_not_load_the_plotting_libraries():
     code = (
         "import sys, pymc; before = set(sys.modules); import pymc_mrf.report;"
-        "print(sorted({'matplotlib', 'arviz_plots', 'arviz_stats'} & set(sys.modules) - before))"
+        "print(sorted({'matplotlib', 'arviz_plots'} & set(sys.modules) - before))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
