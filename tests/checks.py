@@ -73,7 +73,9 @@ def foreign_terms(model, own=None):
 
 def evaluator(model, output):
     """Return `output`, an expression in the model's value variables, as a function of them."""
-    function = model.compile_fn(output, inputs=model.value_vars, on_unused_input="ignore", **INTERPRETED)
+    function = model.compile_fn(
+        output, inputs=model.value_vars, on_unused_input="ignore", **INTERPRETED
+    )
     return lambda **point: function(point)
 
 
@@ -82,3 +84,22 @@ def assert_independent(draws):
     ranks = np.argsort(np.argsort(draws, axis=0), axis=0) - (len(draws) - 1) / 2
     correlation = (ranks[1:] * ranks[:-1]).mean(axis=0) / ranks.var(axis=0)
     assert np.abs(correlation).max() < Z_LIMIT / np.sqrt(len(draws))
+
+
+def warm_step(model, own=None, tune=40, seed=1, **options):
+    """Return our step after its warm-up, and the point that it has reached."""
+    step = mrf.SegmentRescaleMetropolis(own, model=model, **options)
+    return step, warm_up(step, model.initial_point(), tune, seed)
+
+
+def warm_up(step, point, tune, seed):
+    step.setup_chain(np.random.default_rng(seed), tune, 0)
+    point = advance(step, point, tune)
+    step.stop_tuning()
+    return point
+
+
+def advance(step, point, count):
+    for _ in range(count):
+        point, _ = step.step(point)
+    return point

@@ -1,11 +1,11 @@
 """The field's mathematics in plain NumPy, sharing no code with the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import interpolate, linalg, stats
 from scipy.special import logsumexp, softmax
 
 TAIL = 1.5
@@ -184,6 +184,18 @@ class Prior:
             total = total - ((rise_and_sag / 10) ** 2).sum(-1) / 2
         return total
 
+    def with_random_precision(self, log_prior, log_likelihood):
+        """Return the joint posterior of the field and its log precision, within (-4, 4)."""
+        nodes = np.linspace(-4, 4, 7)
+        totals = [replace(self, precision=np.exp(node)).posterior().log_total for node in nodes]
+        log_z = interpolate.CubicSpline(nodes, totals, extrapolate=False)
+
+        def rest(nu, t):
+            change = replace(self, precision=np.exp(t)).log_q(nu) - self.log_q(nu)
+            return change - log_z(t) + log_prior(t) + log_likelihood(nu)
+
+        return self.posterior(rest, extra=1)
+
     def posterior(self, log_likelihood=lambda nu: 0, extra=0):
         """Return the weighted sample of the field, followed by `extra` further unknowns."""
         basis = linalg.null_space(self.level_weights[None]).T if self.pinned else np.eye(self.size)
@@ -202,6 +214,8 @@ class Weighted:
 
     points: np.ndarray
     weights: np.ndarray
+    log_total: float
+    """The log of the target's integral."""
 
     @property
     def effective_size(self):
@@ -224,6 +238,6 @@ def importance_sample(log_target, origin, basis):
         z, weights = z[keep], np.exp(logs[keep] - logsumexp(logs[keep]))
         mean = weights @ z
         shape = 0.8 * np.cov(z.T, aweights=weights, ddof=0) + 0.02 * shape
-    sample = Weighted(origin + z @ basis, weights)
+    sample = Weighted(origin + z @ basis, weights, logsumexp(logs[keep]) - np.log(count))
     assert sample.effective_size > 4000, "the reference is too rough to judge by"
     return sample

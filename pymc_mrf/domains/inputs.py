@@ -1,9 +1,11 @@
 """Turn the forms in which users hold numbers into checked float arrays."""
 
+from collections.abc import Iterator, ValuesView
 from numbers import Number
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 
 def refuse(bad: np.ndarray, values: np.ndarray, name: str, fault: str, remedy: str = "") -> None:
@@ -24,15 +26,27 @@ def refuse(bad: np.ndarray, values: np.ndarray, name: str, fault: str, remedy: s
 
 def as_floats(data: Any, name: str) -> np.ndarray:
     """Return `data` as float64, with missing and masked entries as NaN. Text is an error."""
-    values = np.asarray(data)
+    if isinstance(data, Iterator | ValuesView):
+        data = list(data)
+    try:
+        values = np.asarray(data)
+    except ValueError:
+        raise ValueError(f"The rows of {name} must all have the same length.") from None
     if values.dtype.kind in "mMc":
         raise TypeError(f"{name} has dtype {values.dtype}. Convert it to real numbers.")
     if values.dtype.kind in "OUST":
-        entries = np.asarray(data, dtype=object)
-        is_number = np.vectorize(lambda entry: isinstance(entry, Number), otypes=[bool])(entries)
-        refuse(~is_number, entries, name, "not numbers", "Convert or remove them.")
+        values = _from_objects(np.asarray(data, dtype=object), name)
     values = values.astype(np.float64, copy=False)
     return np.where(data.mask, np.nan, values) if np.ma.is_masked(data) else values
+
+
+def _from_objects(entries: np.ndarray, name: str) -> np.ndarray:
+    entries = np.where(pd.isna(entries), np.nan, entries)
+    is_number = np.vectorize(lambda v: isinstance(v, Number | np.bool_), otypes=[bool])(entries)
+    if not (entries.ndim or is_number):
+        raise ValueError(f"{name} must be a number or an array of numbers; got {entries[()]!r}.")
+    refuse(~is_number, entries, name, "not numbers", "Convert or remove them.")
+    return entries
 
 
 def as_finite(data: Any, name: str) -> np.ndarray:

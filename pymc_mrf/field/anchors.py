@@ -46,7 +46,7 @@ def stretches(present: dict[int, np.ndarray], size: int) -> Iterator[Stretch]:
     linked = np.zeros(size, bool)
     for order, starts in present.items():
         linked |= np.convolve(starts, np.ones(order))[:size] > 0
-    stops = np.flatnonzero(~linked) + 1
+    stops = (np.flatnonzero(~linked) + 1).tolist()
     for start, stop in zip([0, *stops[:-1]], stops, strict=True):
         used = [order for order in sorted(present) if present[order][start:stop].any()]
         order = next((order for order in used if present[order][start : stop - order].all()), 0)
@@ -58,7 +58,8 @@ def find_anchors(present: dict[int, np.ndarray], widths: np.ndarray, finite: np.
     size = widths.size
     ends = np.any([np.roll(starts, order - 1) for order, starts in present.items()], axis=0)
     free = ~ends & (np.arange(size) < size - 1)
-    trends, shapes = [], []
+    trends: list[np.ndarray] = []
+    shapes: list[np.ndarray] = []
     for start, stop, order, _ in stretches(present, size):
         if order > 1:
             free[start : stop - 1] = False

@@ -1,13 +1,13 @@
 """Check the arguments of `MRFLogIntensity`, and turn them into a layout and parameters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from pymc_mrf.domains.inputs import as_finite, as_non_negative, as_sample, refuse
+from pymc_mrf.domains.inputs import as_finite, as_floats, as_non_negative, as_sample, refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field import assembly
 from pymc_mrf.field.cliques import Clique
@@ -15,55 +15,8 @@ from pymc_mrf.field.constraints import Walls, as_constraints
 from pymc_mrf.field.contrasts import pad, windows
 from pymc_mrf.field.guess import log_masses, symbolic_log_masses
 from pymc_mrf.field.layout import ORDERS, QUADRATIC, SOFT, Axis, Layout, Parameters
-from pymc_mrf.mcmc.graphs import Reader, current_value, is_random
-
-_REMEDIES = dict.fromkeys(
-    QUADRATIC, "Give it fixed values, and write precision=<random variable> to learn its scale."
-) | {
-    "level": "Keep it fixed, and add a random intercept to the field in the likelihood.",
-    "centre": "A random centre is exact only in a Gaussian field with no constraints, delta, "
-    "epsilon or cliques. Leave those out, or fix the centre.",
-}
-
-
-def refuse_random(name: str, value: Any) -> None:
-    if isinstance(value, Variable) and is_random(value):
-        remedy = _REMEDIES.get(name, "Pass numbers or pm.Data; precision may be random.")
-        raise ValueError(
-            f"{name} cannot be a random variable: the prior's normalising constant depends on it "
-            f"and is not known, so the posterior would be wrong. {remedy}"
-        )
-
-
-def refuse_inexact(layout: Layout, values: Parameters) -> None:
-    """Raise a `ValueError` if a parameter is random, and the posterior would not be exact."""
-    for name, value in values._asdict().items():
-        if name != "precision" and not (name == "centre" and layout.shifts_with_centre):
-            refuse_random(name.split("_")[0], value)
-
-
-def fixed_values(layout: Layout, values: Parameters) -> Parameters:
-    """Return the parameters' current values, with stand-ins for the random ones."""
-    stand_ins = {"centre": layout.log_widths, "precision": np.array(1.0)}
-    known = {name: value for name, value in values._asdict().items() if not is_random(value)}
-    return Parameters(**stand_ins | dict(zip(known, Reader(list(known.values()))({}), strict=True)))
-
-
-def members(values: Parameters, batch: tuple[int, ...] = ()) -> Iterator[Parameters]:
-    """Yield the parameters of each field in a batch, in row-major order."""
-    cores = [np.shape(value)[-1:] if i < 9 else () for i, value in enumerate(values)]
-    batch = np.broadcast_shapes(batch, batch_shape(values))
-    full = [np.broadcast_to(v, batch + core) for v, core in zip(values, cores, strict=True)]
-    for index in np.ndindex(batch):
-        yield Parameters(*(np.array(value[index], float) for value in full))
-
-
-def batch_shape(values: Parameters) -> tuple[int, ...]:
-    shapes = [np.shape(value)[:-1] if i < 9 else np.shape(value) for i, value in enumerate(values)]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ValueError(f"The parameters' batch shapes do not match: {set(shapes)}.") from None
+from pymc_mrf.field.parameters import fixed_values, members, refuse_random
+from pymc_mrf.mcmc.graphs import current_value, is_random
 
 
 def parse(
@@ -105,13 +58,12 @@ def parse(
     mutable = {name for name, value in values._asdict().items() if isinstance(value, Variable)}
     terms = {n: scale.term(n) for n in ORDERS if n in mutable or np.any(given[n])}
     terms = {name: term for name, term in terms.items() if term.allowed.any()}
-    now = Parameters(*(_now(value, np.log(scale.widths)) for value in values[:-1]), np.array(1.0))
+    now = fixed_values(values, np.log(scale.widths))
     first = next(members(now))
-    heavy = df is not None
     present = {
         name: (getattr(first, name) > 0) & term.allowed
         for name, term in terms.items()
-        if name in QUADRATIC and (gaussian or heavy)
+        if name in QUADRATIC and (gaussian or df is not None)
     }
     layout = Layout(
         axis=scale,
@@ -134,20 +86,12 @@ def parse(
     return layout, values
 
 
-def _now(value: Any, stand_in: np.ndarray) -> np.ndarray:
-    if not isinstance(value, Variable):
-        return np.asarray(value)
-    return stand_in if is_random(value) else current_value(value)
-
-
 def _strength(name: str, given: Any, cells: Partition) -> Any:
     """Return one value for each cell, ending in zeros for the contrasts that do not exist."""
     refuse_random(name, given)
     order, size = ORDERS.get(name, 0), len(cells)
     symbolic, count = isinstance(given, Variable), max(size - order, 0)
-    values = (as_finite if name == "delta" else as_non_negative)(
-        current_value(given) if symbolic else given, name
-    )
+    values = (as_finite if name == "delta" else as_non_negative)(current_value(given), name)
     if values.shape == (count, 1):
         values, given = values[:, 0], given[:, 0] if symbolic else given
     if values.shape[-1:] not in ((), (count,)) and not (values.ndim > 1 and values.shape[-1] == 1):
@@ -181,23 +125,24 @@ def _level(scale: Axis, level: Any, gaussian: bool) -> dict[str, Any]:
     cells = scale.cells
     weights = cells.finite * (scale.widths if scale.per_unit else 1.0) * gaussian
     weights = weights / (weights.sum() or 1)
-    mean, sd = 0.0, 0.0
+    mean = sd = np.zeros(())
     if level is not None:
         if not isinstance(level, tuple | list) or len(level) != 2:
             raise ValueError(f"level must be a pair (mu, sigma); got {level!r}.")
         for part in level:
             refuse_random("level", part)
         mean, sd = (v if isinstance(v, Variable) else as_finite(v, "level") for v in level)
-        spread = _now(sd, weights)
+        spread = current_value(sd)
         refuse(spread <= 0, spread, "level's sigma", "zero or negative")
     offset = weights @ np.log(cells.geometry.scale)
     return {"level_weights": weights, "level_mean": mean + offset, "level_sd": sd}
 
 
 def _precision(given: Any) -> Any:
-    if not (isinstance(given, Variable) and is_random(given)):
-        values = as_finite(_now(given, np.ones(())), "precision")
-        refuse(values <= 0, values, "precision", "zero or negative")
+    if is_random(given):
+        return given
+    values = as_finite(current_value(given), "precision")
+    refuse(values <= 0, values, "precision", "zero or negative")
     return given if isinstance(given, Variable) else values
 
 
@@ -219,7 +164,7 @@ def _df(df: float | None, patches: Any) -> float:
             )
         return np.inf
     refuse_random("df", df)
-    if isinstance(df, Variable) or not as_finite(df, "df") > 0:
+    if isinstance(df, Variable) or np.ndim(df) or not as_floats(df, "df") > 0:
         raise ValueError(f"df must be a positive number; got {df}.")
     return float(df)
 

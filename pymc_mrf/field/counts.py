@@ -32,7 +32,8 @@ class WeightedSums(OpFromGraph):
 def field_on(nu: Any, cells: Partition) -> TensorVariable:
     """Return `nu` as a tensor, after checking that it belongs to `cells`."""
     require_partition(cells)
-    nu, layout = pt.as_tensor(nu), layout_of(pt.as_tensor(nu))
+    nu = pt.as_tensor(nu)
+    layout = layout_of(nu)
     if nu.ndim == 0 or nu.type.shape[-1] not in (None, len(cells)):
         raise ValueError(
             f"nu must end in one value for each of the {len(cells)} cells; got {nu.type}."
@@ -42,9 +43,10 @@ def field_on(nu: Any, cells: Partition) -> TensorVariable:
     return nu
 
 
-def peek(value: Any) -> Any:
-    """Return the present value of data, in order to check it."""
-    return current_value(value) if isinstance(value, Variable) else value
+def require_total(counts: np.ndarray, n: Any) -> None:
+    total = counts.sum(axis=-1)
+    if np.any(total != n):
+        raise ValueError(f"n is {n}, but the observed counts add up to {total}.")
 
 
 class CellCounts:
@@ -178,8 +180,11 @@ class CellMean:
         observed: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        if not is_random(sigma):
+            spread = as_finite(current_value(sigma), "sigma")
+            refuse(spread <= 0, spread, "sigma", "zero or negative")
         if observed is not None:
-            mean = as_finite(peek(observed), "the observed mean")
+            mean = as_finite(current_value(observed), "the observed mean")
             beyond = (mean <= cells.centres[0]) | (mean >= cells.centres[-1])
             refuse(beyond, mean, "the observed mean", f"beyond any mean possible on {cells}")
         return pm.Normal(name, cls._mean(nu, cells), sigma, observed=observed, **kwargs)
@@ -199,21 +204,14 @@ class _Table:
     def __init__(self, nu: Any, cells: Any, brackets: Any, exposure: Any, unobserved: Any) -> None:
         self.nu = pt.as_tensor(nu) if cells is None and brackets is None else field_on(nu, cells)
         self.size, self.shares = self.nu.type.shape[-1], None
-        if exposure is not None and not isinstance(exposure, Variable):
-            exposure = as_non_negative(exposure, "exposure")
-            if exposure.ndim and self.size not in (None, exposure.shape[-1]):
-                raise ValueError(
-                    f"exposure needs {self.size} values, one per cell; got {exposure.shape}."
-                )
+        exposure = _checked_exposure(exposure, self.size)
         if brackets is not None:
             edges = (brackets if isinstance(brackets, Partition) else Partition(brackets)).edges
             self.shares = cells.shares(edges[:-1], edges[1:]).toarray()
             self.size = edges.size - 1
         self.hidden = np.zeros((), bool)
         if unobserved is not None:
-            self.hidden = np.zeros(self.size, bool)
-            chosen = np.asarray(unobserved)
-            self.hidden[chosen if chosen.size else []] = True
+            self.hidden = _as_mask(unobserved, self.size)
             if self.shares is not None:
                 self.shares[self.hidden] = 0
             else:
@@ -237,22 +235,20 @@ class _Table:
             raise ValueError(f"{name} needs observed counts, or the sample size n.")
         if n is None:
             n = counts.sum(axis=-1)
-        elif counts is not None and not isinstance(n, Variable):
-            total = peek(counts).sum(axis=-1)
-            if np.any(total != n):
-                raise ValueError(f"n is {n}, but the observed counts add up to {total}.")
+        elif counts is not None and not is_random(n):
+            require_total(current_value(counts), current_value(n))
         return pm.Multinomial(name, n, self.probabilities(), observed=counts, **kwargs)
 
     def checked(self, observed: Any, dims: Any) -> Any:
         """Return the observed counts, if they are whole numbers that could have arisen."""
         if dims is not None:
             last = dims if isinstance(dims, str) else dims[-1]
-            length = pm.modelcontext(None).dim_lengths.get(last)
-            if length is not None and self.size not in (None, peek(length)):
-                raise ValueError(f"dims {last!r} has length {peek(length)}; it needs {self.size}.")
+            length = current_value(pm.modelcontext(None).dim_lengths.get(last))
+            if length is not None and self.size not in (None, length):
+                raise ValueError(f"dims {last!r} has length {length}; it needs {self.size}.")
         if observed is None:
             return None
-        counts = np.atleast_1d(as_floats(peek(observed), "observed"))
+        counts = np.atleast_1d(as_floats(current_value(observed), "observed"))
         if counts.shape == (self.size, 1) and not isinstance(observed, Variable):
             counts = counts[:, 0]
         if self.size not in (None, counts.shape[-1]):
@@ -263,11 +259,36 @@ class _Table:
         refuse(counts < 0, counts, "observed", "negative")
         remedy = "Count raw values with cells.count(x); give weights to CellDensity."
         refuse(counts % 1 != 0, counts, "observed", "not whole numbers", remedy)
-        if not (isinstance(self.exposure, Variable) and is_random(self.exposure)):
-            reach = np.asarray(1.0 if self.exposure is None else peek(self.exposure))
+        if not is_random(self.exposure):
+            reach = np.asarray(1.0 if self.exposure is None else current_value(self.exposure))
             if self.shares is not None:
                 reach = (reach * np.ones(self.shares.shape[1])) @ self.shares.T
             impossible = (counts > 0) & (reach == 0)
             fault = "positive, though unobserved, unexposed or outside the cells"
             refuse(impossible, counts + np.zeros_like(reach), "observed", fault)
         return observed if isinstance(observed, Variable) else counts.astype(np.int64)
+
+
+def _checked_exposure(given: Any, size: int | None) -> Any:
+    if given is None or is_random(given):
+        return given
+    values = as_non_negative(current_value(given), "exposure")
+    exposure = given if isinstance(given, Variable) else values
+    if values.shape == (size, 1):
+        return exposure[:, 0]
+    if values.shape[-1:] not in ((), (size,)) and size is not None:
+        raise ValueError(f"exposure needs {size} values, one per cell; got shape {values.shape}.")
+    return exposure
+
+
+def _as_mask(unobserved: Any, size: int) -> np.ndarray:
+    chosen = np.atleast_1d(unobserved)
+    if chosen.dtype == bool and chosen.shape == (size,):
+        return chosen
+    mask = np.isin(np.arange(size), chosen) | np.isin(np.arange(-size, 0), chosen)
+    # A repeated index is most likely a mask written in zeros and ones.
+    if chosen.dtype == bool or mask.sum() != chosen.size:
+        raise ValueError(
+            f"unobserved must be {size} booleans, or distinct indices below {size}; got {chosen}."
+        )
+    return mask

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
@@ -21,6 +20,7 @@ from pymc_mrf.field.cliques import Clique
 from pymc_mrf.field.constraints import Constraint
 from pymc_mrf.field.layout import QUADRATIC, Layout, Parameters
 from pymc_mrf.field.normaliser import log_normaliser
+from pymc_mrf.field.parameters import batch_shape, fixed_values, members, refuse_inexact
 from pymc_mrf.field.prior_draws import FieldLaw
 from pymc_mrf.field.tensors import log_prior
 from pymc_mrf.mcmc.graphs import current_value, is_random
@@ -28,6 +28,7 @@ from pymc_mrf.mcmc.python_rv import PythonRV
 
 
 class FieldRV(PythonRV):
+    law: FieldLaw
     name = "mrf_log_intensity"
     signature = "()," + "(k)," * 9 + "(),(),()->(k)"
     dtype = "float64"
@@ -146,7 +147,8 @@ class MRFLogIntensity(Continuous):
             per_unit=per_unit,
         )
         law = FieldLaw(layout)
-        inputs = [_as_input(np.array(law.key)), *(_as_input(value) for value in values)]
+        # Constants, since PyMC takes any shared variable but a `pm.Data` for changed data.
+        inputs = [np.int64(law.key), *(pt.as_tensor(v).astype("float64") for v in values)]
         return super().dist(
             inputs, law=law, shape=shape, size=size, return_next_rng=return_next_rng
         )
@@ -157,17 +159,10 @@ class MRFLogIntensity(Continuous):
         return FieldRV(law)(*inputs, size=size, rng=rng, return_next_rng=True)[1]
 
 
-def _as_input(value: Any) -> Variable:
-    """Hold arrays in shared variables: constants would make every new prior a new compilation."""
-    if isinstance(value, Variable):
-        return value.astype("float64")
-    return pytensor.shared(np.asarray(value), shape=np.shape(value))
-
-
 def _require_cells_last(shape: Any, size: int) -> None:
     lengths = shape if isinstance(shape, tuple | list) else [shape]
     last = lengths[-1] if len(lengths) else 0
-    last = np.ravel(current_value(last))[-1] if isinstance(last, Variable) else last
+    last = np.ravel(current_value(last))[-1]
     if last != size:
         raise ValueError(
             f"The last entry of shape or dims must have length {size}, one per cell; got {last}."
@@ -177,7 +172,7 @@ def _require_cells_last(shape: Any, size: int) -> None:
 @_logprob.register(FieldRV)
 def _logp(op: FieldRV, value: Sequence[Variable], *inputs: Variable, **kwargs: Any) -> Variable:
     layout, values = op.law.layout, parameters_of(inputs)
-    arguments.refuse_inexact(layout, values)
+    refuse_inexact(layout, values)
     total = log_prior(layout, value[0], values)
     if is_random(values.precision):
         total -= _log_normaliser(layout, values)
@@ -192,11 +187,11 @@ def _logp(op: FieldRV, value: Sequence[Variable], *inputs: Variable, **kwargs: A
 
 
 def _log_normaliser(layout: Layout, values: Parameters) -> Variable:
-    fixed = arguments.fixed_values(layout, values)
-    batch, log_precision = arguments.batch_shape(fixed), pt.log(values.precision)
-    tables = [log_normaliser(layout, member) for member in arguments.members(fixed)]
-    if tables[0].grid.size == 2:
-        return tables[0].log_z[1] / tables[0].grid[1] * log_precision
+    fixed = fixed_values(values, layout.log_widths)
+    batch, log_precision = batch_shape(fixed), pt.log(values.precision)
+    tables = [log_normaliser(layout, member) for member in members(fixed)]
+    if all(table.grid.size == 2 for table in tables):
+        return np.reshape([table.at(1.0) for table in tables], batch) * log_precision
     # Each table counts for its own member of the batch.
     own = np.eye(len(tables)).reshape(-1, *batch)
     return sum(

@@ -47,12 +47,12 @@ class ModelHyperparameters:
         self._rows = [
             (by_field.get(f), row) for f in self.fields for row in range(len(f.rows(point)))
         ]
-        self.drives: list[list[int]] = []
+        self.drives: Sequence[Sequence[int]] = []
         for rv, name in zip(self.rvs, self.names, strict=True):
             start, size = len(self.drives), point[name].size
             point[name] = self.theta[start : start + size].reshape(point[name].shape)
             driven = [i for i, (s, _) in enumerate(self._rows) if s and rv in s.parents]
-            self.drives += [driven] * size
+            self.drives = [*self.drives, *[driven] * size]
 
     def smoothing(self, field: int) -> tuple[float, np.ndarray | None]:
         smoothing, row = self._rows[field]

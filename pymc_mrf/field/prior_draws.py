@@ -29,7 +29,6 @@ class FieldLaw(Law):
     """Draws exactly where that is possible, and otherwise from a chain of the draw's own."""
 
     def __init__(self, layout: Layout) -> None:
-        super().__init__()
         self.layout = layout
         self._drawers: dict[tuple[int, bytes], Any] = {}
 
@@ -54,12 +53,20 @@ class FieldLaw(Law):
 def _drawer(layout: Layout, values: Parameters) -> Any:
     layout.check(values)
     names = assembly.scaled_terms(layout, values)
-    if not (layout.walls or layout.cliques or assembly.soft_stencil(layout, values).weight.size):
-        if not names:
-            return GammaDraws()
-        if layout.gaussian and (np.isinf(layout.df) or len(names) == 1):
-            return GaussianDraws(layout, values)
+    if layout.walls or layout.cliques or assembly.soft_stencil(layout, values).weight.size:
+        return ChainDraws(layout, values)
+    if not names:
+        return GammaDraws()
+    # Where two terms share a local precision, its marginal prior is no longer a gamma.
+    if layout.gaussian and (np.isinf(layout.df) or len(names) == 1) and _trends_are_free(layout):
+        return GaussianDraws(layout, values)
     return ChainDraws(layout, values)
+
+
+def _trends_are_free(layout: Layout) -> bool:
+    """Whether no term sees the polynomials that the anchors hold."""
+    found = stretches(layout.by_order(layout.present), layout.size)
+    return all(stretch.lowest for stretch in found if stretch.order > 1)
 
 
 class GammaDraws:
@@ -74,10 +81,8 @@ class GaussianDraws:
 
     def __init__(self, layout: Layout, values: Parameters) -> None:
         self.anchors, size = layout.anchors, layout.size
-        names, stencil = (
-            assembly.scaled_terms(layout, values),
-            assembly.quadratic_stencil(layout, values),
-        )
+        names = assembly.scaled_terms(layout, values)
+        stencil = assembly.quadratic_stencil(layout, values)
         pins = np.zeros(size)
         for stretch in stretches(layout.by_order(layout.present), size):
             pins[stretch.start : stretch.start + max(stretch.order - 1, 0)] = 1

@@ -13,7 +13,6 @@ from pymc.distributions.transforms import log
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import GammaRV, LogNormalRV
 
-from pymc_mrf.field import arguments
 from pymc_mrf.field.assembly import modest_start
 from pymc_mrf.field.conditioning import ShapeIndicator
 from pymc_mrf.field.constraints import Walls
@@ -21,6 +20,7 @@ from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.normaliser import log_normaliser
+from pymc_mrf.field.parameters import SCALARS, fixed_values, members, refuse_inexact
 from pymc_mrf.field.recognition import Likelihood, Recogniser, unwrap
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import gradient
@@ -47,7 +47,6 @@ class FieldReading:
         """`moved` are the variables that the step changes, whose values cannot be held fixed."""
         value, layout = model.rvs_to_values[rv], layout_of(rv)
         self.rv, self.name, self.shape = rv, value.name, shape
-        read = partial(Reader.of, model, compile_kwargs=compile_kwargs)
         own = parents(model, rv.owner.inputs)
         self.opaque = (
             layout is None
@@ -57,20 +56,15 @@ class FieldReading:
         terms = [t for t in model.basic_RVs + model.potentials if rv in term_parents(model, t)]
         self.likelihoods: list[tuple[Likelihood, Reader]] = []
         self.native: list[Variable] = []
-        self.prior: Reader | None = None
-        self.declared = self.layout = Layout.blank(math.prod(shape)) if self.opaque else layout
+        self.declared = self.layout = (
+            Layout.blank(math.prod(shape)) if layout is None or self.opaque else layout
+        )
         if not self.opaque:
             self.parameters = parameters_of(rv.owner.inputs)
-            arguments.refuse_inexact(self.layout, self.parameters)
-            self.prior = read([v for v in self.parameters if not is_random(v)])
+            refuse_inexact(self.layout, self.parameters)
             self.native.append(rv)
             self._read_shapes(terms)
-            recogniser = Recogniser(model, rv, shape)
-            for term in terms:
-                found = None if term in self.native else recogniser.likelihood(term)
-                if found and not parents(model, found.inputs) & moved:
-                    self.likelihoods.append((found, read(found.inputs)))
-                    self.native.append(term)
+            self._read_likelihoods(model, terms, moved, compile_kwargs)
         self.foreign_terms = [term for term in terms if term not in self.native]
         self.foreign: Reader | None = None
         if self.foreign_terms or self.layout.cliques:
@@ -88,15 +82,10 @@ class FieldReading:
 
     def members(self) -> list[Parameters]:
         """Return each field's parameters, with stand-ins for the random ones."""
-        if self.prior is None:
-            return [Parameters(*np.zeros((9, self.layout.size)), 0.0, 0.0, 1.0)]  # type: ignore[call-arg]
-        stored = iter(self.prior({}))
-        stand_ins = {"centre": self.layout.log_widths, "precision": np.array(1.0)}
-        values = [
-            stand_ins[n] if is_random(v) else next(stored)
-            for n, v in self.parameters._asdict().items()
-        ]
-        return list(arguments.members(Parameters(*values), self.shape[:-1]))
+        if self.opaque:
+            zeros = {n: 0.0 if n in SCALARS else self.layout.start for n in Parameters._fields}
+            return [Parameters(**zeros)._replace(precision=1.0)]
+        return list(members(fixed_values(self.parameters, self.layout.log_widths), self.shape[:-1]))
 
     def evidence(self, point: Point) -> list[Evidence]:
         fields = [Evidence.none(self.layout.size) for _ in self.rows(point)]
@@ -108,19 +97,11 @@ class FieldReading:
         self, point: Point, moves: Sequence[str], rng: np.random.Generator
     ) -> list[FieldSampler]:
         """Return a sampler for each field. Foreign terms read the others' values from `point`."""
-        return [
-            FieldSampler(
-                self.layout,
-                values,
-                evidence,
-                moves,
-                rng,
-                self.foreign and partial(self._density, point, i),
-            )
-            for i, (values, evidence) in enumerate(
-                zip(self.members(), self.evidence(point), strict=True)
-            )
-        ]
+        samplers = []
+        for row, parts in enumerate(zip(self.members(), self.evidence(point), strict=True)):
+            foreign = partial(self._density, point, row) if self.foreign else None
+            samplers.append(FieldSampler(self.layout, *parts, moves, rng, foreign))
+        return samplers
 
     def default_start(self, sampler: FieldSampler) -> np.ndarray:
         """Return where to begin when the user has not said."""
@@ -134,6 +115,17 @@ class FieldReading:
         value.reshape(-1, x.size)[row] = x
         total, slope = self.foreign(point | {self.name: value})
         return float(total), slope.reshape(-1, x.size)[row]
+
+    def _read_likelihoods(
+        self, model: Model, terms: list[Variable], moved: set[Variable], options: Mapping[str, Any]
+    ) -> None:
+        """Keep the terms that reduce to arrays which hold still while the step runs."""
+        recogniser = Recogniser(model, self.rv, self.shape)
+        for term in terms:
+            found = None if term in self.native else recogniser.likelihood(term)
+            if found and not parents(model, found.inputs) & moved:
+                self.likelihoods.append((found, Reader.of(model, found.inputs, options)))
+                self.native.append(term)
 
     def _read_shapes(self, terms: list[Variable]) -> None:
         """Turn each `KnownShape` into walls."""
@@ -155,7 +147,7 @@ class Smoothing:
         precision, centre = field.parameters.precision, field.parameters.centre
         self.field, self.random_precision = field, is_random(precision)
         self.parents = parents(model, [precision, centre])
-        self.precision = self.centre = self.logged = None
+        self.precision = self.centre = None
         if model.rvs_to_transforms.get(unwrap(precision)) is log and not unwrap(precision).ndim:
             self.logged = model.rvs_to_values[unwrap(precision)].name
         else:
@@ -170,7 +162,7 @@ class Smoothing:
 
     def precision_of(self, point: Point, row: int) -> float:
         if self.precision is None:
-            return math.exp(min(point[self.logged], 700))  # type: ignore[index]
+            return math.exp(min(float(point[self.logged]), 700))
         return float(np.broadcast_to(self.precision(point)[0], self.field.shape[:-1]).flat[row])
 
     def centre_of(self, point: Point, row: int) -> np.ndarray | None:

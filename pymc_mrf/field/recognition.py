@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc import Model
 from pytensor import scalar
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
@@ -17,9 +17,9 @@ from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from pymc_mrf.domains.inputs import as_non_negative
-from pymc_mrf.field.counts import WeightedSums
+from pymc_mrf.field.counts import WeightedSums, require_total
 from pymc_mrf.field.evidence import Evidence, require_possible
-from pymc_mrf.field.values import ObservationRV, add_observations
+from pymc_mrf.field.observations import ObservationRV, add_observations
 from pymc_mrf.mcmc.graphs import parents
 
 
@@ -37,6 +37,9 @@ class _Intensity(NamedTuple):
     multiplier: Variable
     whole: bool
     """Every row of `cells` is one field, in order."""
+
+    def times(self, *factors: Variable) -> "_Intensity":
+        return self._replace(multiplier=pt.mul(self.multiplier, *factors))
 
 
 def unwrap(variable: Variable) -> Variable:
@@ -62,6 +65,20 @@ def _on_last_axis(variable: Variable) -> bool:
     return bool(node.op.axis in ((last,), (-1,)) or (node.op.axis is None and last == 0))
 
 
+def _before_normalising(p: Variable) -> Variable | None:
+    """Return `w` if `p` is `w / w.sum(axis=-1, keepdims=True)`."""
+    if not (quotient := _operands(p, scalar.TrueDiv)):
+        return None
+    weights, total = map(unwrap, quotient)
+    if _operands(total, DimShuffle) and total.owner.op.is_right_expand_dims:
+        total = total.owner.inputs[0]
+    elif total.ndim:
+        return None
+    if (summed := _operands(total, Sum)) and _on_last_axis(total):
+        return weights if equal_computations([unwrap(summed[0])], [weights]) else None
+    return None
+
+
 class Recogniser:
     """Matches the terms of a model against one field, of a known `shape`."""
 
@@ -76,9 +93,10 @@ class Recogniser:
         op, inputs = rv.owner.op, rv.owner.inputs[2:]
         found = None
         if isinstance(op, PoissonRV):
-            found = self._counts(inputs[0], multinomial=False)
-        elif isinstance(op, MultinomialRV) and not self._involves(inputs[0]):
-            found = self._multinomial(inputs[1])
+            arrays = self._counts(inputs[0], normalised=False)
+            found = Likelihood(arrays, _add_poisson) if arrays else None
+        elif isinstance(op, MultinomialRV):
+            found = self._multinomial(*inputs)
         elif isinstance(op, NormalRV):
             found = self._mean(*inputs)
         elif isinstance(op, ObservationRV) and rv in self.model.observed_RVs:
@@ -92,35 +110,29 @@ class Recogniser:
     def _involves(self, variable: Variable) -> bool:
         return self.nu in parents(self.model, [variable])
 
-    def _multinomial(self, p: Variable) -> Likelihood | None:
-        if _operands(p, Softmax):
-            return self._counts(p, multinomial=True)
-        for top, bottom in filter(None, [_operands(p, scalar.TrueDiv)]):
-            total = unwrap(bottom)
-            if _operands(total, DimShuffle) and total.owner.op.is_right_expand_dims:
-                total = total.owner.inputs[0]
-            elif total.ndim:
-                return None
-            if (summed := _operands(total, Sum)) and _on_last_axis(total):
-                return self._counts(top, True) if unwrap(summed[0]) is unwrap(top) else None
-        return None
+    def _multinomial(self, n: Variable, p: Variable) -> Likelihood | None:
+        weights = p if _operands(p, Softmax) else _before_normalising(p)
+        arrays = [] if weights is None else self._counts(weights, normalised=True)
+        return Likelihood([n, *arrays], _add_multinomial) if arrays else None
 
-    def _counts(self, mean: Variable, multinomial: bool) -> Likelihood | None:
+    def _counts(self, mean: Variable, normalised: bool) -> list[Variable]:
+        """Return the cells, their exposure and any brackets' shares; or nothing."""
         mean, *shares = _operands(mean, WeightedSums) or [mean]
-        found = self._intensity(mean, normalised=multinomial)
-        if found is None or ((multinomial or shares) and not found.whole):
-            return None
+        found = self._intensity(mean, normalised)
+        if found is None or ((normalised or shares) and not found.whole):
+            return []
         if any(matrix.ndim != 2 for matrix in shares):
-            return None
-        add = _add_multinomial if multinomial else _add_poisson
-        return Likelihood([found.cells, found.multiplier, *shares], add)
+            return []
+        return [found.cells, found.multiplier, *shares]
 
     def _mean(self, mean: Variable, sigma: Variable) -> Likelihood | None:
-        for p, values in filter(None, [_operands(mean, WeightedSums)]):
-            if values.ndim == 1 and (logits := _operands(p, Softmax)) and _on_last_axis(p):
-                found = self._cells(logits[0])
-                if found is not None and found.whole:
-                    return Likelihood([found.cells, values, sigma], _add_mean)
+        if not (operands := _operands(mean, WeightedSums)):
+            return None
+        p, values = operands
+        if values.ndim == 1 and (logits := _operands(p, Softmax)) and _on_last_axis(p):
+            found = self._cells(logits[0])
+            if found is not None and found.whole:
+                return Likelihood([found.cells, values, sigma], _add_mean)
         return None
 
     def _observations(
@@ -144,22 +156,21 @@ class Recogniser:
         if normalised and (logs := _operands(value, Softmax)) and _on_last_axis(value):
             return self._log_intensity(logs[0])
         factors = _operands(value, scalar.Mul)
-        if quotient := _operands(value, scalar.TrueDiv):
-            factors = [quotient[0], 1 / quotient[1]]
+        if (quotient := _operands(value, scalar.TrueDiv)) and not self._involves(quotient[1]):
+            factors = [quotient[0], np.float64(1) / quotient[1]]
         inner, others = self._split(factors)
         found = None if inner is None else self._intensity(inner, normalised)
-        return found and found._replace(multiplier=pt.mul(found.multiplier, *others))
+        return found.times(*others) if found else None
 
     def _log_intensity(self, value: Variable) -> _Intensity | None:
         terms = _operands(value, scalar.Add)
         if difference := _operands(value, scalar.Sub):
-            terms = [difference[0], -difference[1]]
+            terms = [difference[0], -difference[1].astype("float64")]
         if not terms:
             return self._cells(value)
         inner, others = self._split(terms)
         found = None if inner is None else self._log_intensity(inner)
-        offset = pt.add(np.float64(0), *others).astype("float64")
-        return found and found._replace(multiplier=found.multiplier * pt.exp(offset))
+        return found.times(pt.exp(pt.add(np.float64(0), *others))) if found else None
 
     def _split(self, operands: list[Variable]) -> tuple[Variable | None, list[Variable]]:
         """Return the one operand that involves the field, and the rest."""
@@ -172,15 +183,11 @@ class Recogniser:
         value, one = unwrap(value), pt.as_tensor(np.float64(1))
         if value is self.nu:
             return _Intensity(self.numbers, one, True)
-        source, *indices = (
-            _operands(value, Subtensor) or _operands(value, AdvancedSubtensor) or [None]
-        )
-        if source is not self.nu or any(map(self._involves, indices)):
+        operands = _operands(value, Subtensor) or _operands(value, AdvancedSubtensor)
+        if not operands or operands[0] is not self.nu or any(map(self._involves, operands[1:])):
             return None
-        whole = len(value.owner.op.idx_list) < source.ndim and all(i.ndim <= 1 for i in indices)
-        whole = whole and (
-            len(value.owner.op.idx_list) == 1 or isinstance(value.owner.op, Subtensor)
-        )
+        (source, *indices), op = operands, value.owner.op
+        whole = len(op.idx_list) < source.ndim and all(index.ndim <= 1 for index in indices)
         return _Intensity(graph_replace(value, {source: self.numbers}), one, whole)
 
 
@@ -224,11 +231,13 @@ def _add_poisson(
 def _add_multinomial(
     fields: list[Evidence],
     counts: np.ndarray,
+    n: np.ndarray,
     cells: np.ndarray,
     exposure: np.ndarray,
     *shares: np.ndarray,
 ) -> None:
     counts, exposure = as_non_negative(counts, "observed"), as_non_negative(exposure, "exposure")
+    require_total(counts, n)
     for seen, row, weights in _rows(counts, *np.broadcast_arrays(cells, exposure)):
         evidence = _field_of(fields, row)
         if shares:

@@ -1,7 +1,7 @@
 """`SegmentRescaleMetropolis`, the field's step method."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pymc import Model, modelcontext
@@ -55,7 +55,7 @@ class SegmentRescaleMetropolis(BlockedStep):
     name = "segment_rescale_metropolis"
     default_blocked = True
     default_tune_steps = 500
-    stats_dtypes_shapes = {  # noqa: RUF012
+    stats_dtypes_shapes: ClassVar[dict[str, tuple[type, list[int]]]] = {
         **{name: (float, []) for name in ACCEPTANCE},
         "mrf_sweeps": (int, []),
     }
@@ -190,8 +190,9 @@ class SegmentRescaleMetropolis(BlockedStep):
         start = field.default_start(sampler) if default else row
         if not sampler.is_possible(start):
             raise SamplingError(
-                f"The model has zero or undefined density at the start of {field.rv.name}: {start}. "
-                "Check the data, the constraints and any initval; model.debug() may tell more."
+                f"The model has zero or undefined density at the start of {field.rv.name}, "
+                f"{start}. Check the data, the constraints and any initval; model.debug() may "
+                "tell more."
             )
         sampler.start(start, disperse=default)
         row[:] = sampler.x

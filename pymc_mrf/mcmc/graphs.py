@@ -14,9 +14,9 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 
 
-def is_random(variable: Variable) -> bool:
+def is_random(variable: Any) -> bool:
     """Whether a random variable, or its value in a logp graph, enters `variable`."""
-    return any(
+    return isinstance(variable, Variable) and any(
         isinstance(v.owner.op, MeasurableOp)
         if v.owner
         else not isinstance(v, Constant | SharedVariable)
@@ -49,23 +49,27 @@ def named_data(variables: Iterable[Variable]) -> list[SharedVariable]:
     return [v for v in graph_inputs(list(variables)) if isinstance(v, SharedVariable) and v.name]
 
 
-def current_value(variable: Variable) -> np.ndarray:
-    """Return the value of an expression in constants and data."""
-    return Reader([variable])({})[0]
+def current_value(value: Any) -> Any:
+    """Return the value of an expression in constants and data. Anything else is left as it is."""
+    return Reader([value])({})[0] if isinstance(value, Variable) else value
 
 
-def _is_stored(variable: Variable) -> bool:
-    return isinstance(variable, Constant | SharedVariable)
+def _is_stored(value: Any) -> bool:
+    return isinstance(value, Constant | SharedVariable) or not isinstance(value, Variable)
 
 
-def _stored(variable: Variable) -> np.ndarray:
-    return np.asarray(variable.data if isinstance(variable, Constant) else variable.get_value())
+def _stored(value: Any) -> np.ndarray:
+    if isinstance(value, SharedVariable):
+        return np.asarray(value.get_value())
+    return np.asarray(value.data if isinstance(value, Constant) else value)
 
 
 class Reader:
     """Evaluates expressions in value variables at a point, compiling only those that need it."""
 
-    def __init__(self, outputs: Sequence[Variable], compile_kwargs: Mapping[str, Any] = {}) -> None:
+    def __init__(
+        self, outputs: Sequence[Any], compile_kwargs: Mapping[str, Any] | None = None
+    ) -> None:
         self.outputs = list(outputs)
         computed = [
             pt.as_tensor(v, allow_xtensor_conversion=True) for v in outputs if not _is_stored(v)
@@ -74,7 +78,7 @@ class Reader:
         self.names = [v.name for v in inputs]
         self._all_computed = len(computed) == len(outputs)
         # What no sampler changes is read once a chain, and is not worth compiling.
-        options = compile_kwargs if inputs else {"mode": "FAST_COMPILE"}
+        options = (compile_kwargs or {}) if inputs else {"mode": "FAST_COMPILE"}
         self._function = None
         if computed:
             self._function = compile_graph(inputs, computed, **{**options, "trust_input": True})

@@ -3,11 +3,13 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
-from secrets import randbits
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 from weakref import WeakSet
 from zlib import crc32
 
+import cloudpickle
 import numpy as np
 from numba import objmode
 from pytensor.link.numba.dispatch.basic import numba_njit
@@ -18,8 +20,10 @@ from pytensor.tensor.random.op import RandomVariable
 class Law:
     """Draws one vector. It may hold objects that numba cannot."""
 
-    def __init__(self) -> None:
-        self.key = randbits(62)
+    @cached_property
+    def key(self) -> int:
+        """A digest of its contents, so that the same law finds the same compiled function again."""
+        return int.from_bytes(sha256(cloudpickle.dumps(self)).digest()[:7])
 
     def __repr__(self) -> str:
         return type(self).__name__  # PyTensor's cache key holds this, so it must not vary
@@ -31,8 +35,8 @@ class Law:
 class PythonRV(RandomVariable):
     """A variable drawn by its `law`, whose `key` must be its first parameter.
 
-    The compiled function finds the law through that key, so one entry in the disk cache serves
-    them all, and holds no code of theirs that could go stale.
+    The compiled function finds the law through that key, so one compiled core serves them all,
+    and the disk cache holds no code of theirs that could go stale.
     """
 
     __props__ = (*RandomVariable.__props__, "law")
@@ -55,7 +59,7 @@ class PythonRV(RandomVariable):
 _LAWS: defaultdict[int, WeakSet[Law]] = defaultdict(WeakSet)
 
 
-def _draw(key: int, seed: int, parameters: tuple[Any, ...]) -> np.ndarray:
+def _draw(key: int, seed: Any, parameters: tuple[Any, ...]) -> np.ndarray:
     return next(iter(_LAWS[key])).draw(np.random.default_rng(seed), *parameters)
 
 

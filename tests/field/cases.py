@@ -20,6 +20,7 @@ SMOOTH = {**GAMMAS, "gamma": [0.7, 2.0, 1.2]}
 COUNTS = np.array([5, 0, 9, 3])
 SLOPE = [(0, 4, 1)]
 VARIATION = mrf.Clique(lambda left, right: -1.5 * abs(right - left - 0.3), size=2)
+SKEWED = mrf.Clique(lambda a, b, c: -0.2 * (a - 2 * b + 0.5 * c - 1) ** 2, size=3)
 
 PRIORS = {
     "gammas": GAMMAS,
@@ -54,7 +55,7 @@ PRIORS = {
     "gaussian heavy tails": {"gamma": [0.7, 2.0, 1.2], "df": 5},
     "patches": {"edges": FIVE, "gamma": 1.0, "curvature": 2.0, "df": 5, "patches": [3.0]},
     "gaussian soft": {"gamma": 1.0, "delta": -1.0, "epsilon": 1.0, "level": (0.5, 1.0)},
-    "gaussian clique": {"cliques": [VARIATION], "curvature": 1.0},
+    "gaussian clique": {"cliques": [SKEWED], "gamma": 1.0},
     "increasing": {**SMOOTH, "constraints": [mrf.Increasing()]},
     "decreasing": {**GAMMAS, "constraints": [mrf.Decreasing()]},
     "log-concave": {**SMOOTH, "constraints": [mrf.LogConcave()]},
@@ -106,8 +107,8 @@ def poisson(nu, exposure=2.0):
     return nu @ counts_for(nu.shape[-1]) - (exposure * np.exp(nu)).sum(-1)
 
 
-def counted_model(case="gamma", likelihood=multinomial, **changes):
-    with pm.Model() as model:
+def counted_model(case="gamma", likelihood=multinomial, model=None, **changes):
+    with model or pm.Model() as model:
         nu = field(case, **changes)
         counts = counts_for(exact_prior(case).size)
         if likelihood is multinomial:
@@ -120,3 +121,14 @@ def counted_model(case="gamma", likelihood=multinomial, **changes):
 @cache
 def exact_posterior(case="gamma", likelihood=multinomial):
     return exact_prior(case).posterior(likelihood)
+
+
+def learned_model(case, likelihood=multinomial):
+    """Return the counted model with a lognormal precision."""
+    with pm.Model() as model:
+        return counted_model(case, likelihood, model, precision=pm.LogNormal("tau", 0, 0.8))
+
+
+@cache
+def exact_learned(case, likelihood=multinomial):
+    return exact_prior(case).with_random_precision(stats.norm(0, 0.8).logpdf, likelihood)

@@ -102,7 +102,9 @@ LIKELIHOODS = {
         lambda nu: np.log(mass(nu, X - 0.25, X + 0.25)),
     ),
     "censored": (
-        lambda nu: mrf.CellDensity("y", nu, CELLS, censored=(0.5, 3.5), observed=[0.5, 2, 3.5, 3.5]),
+        lambda nu: mrf.CellDensity(
+            "y", nu, CELLS, censored=(0.5, 3.5), observed=[0.5, 2, 3.5, 3.5]
+        ),
         lambda nu: np.log(censored(nu)),
     ),
     "truncated": (
@@ -110,7 +112,9 @@ LIKELIHOODS = {
         lambda nu: np.log(density(nu) / mass(nu, ENTRY, 8)),
     ),
     "rounded and truncated": (
-        lambda nu: mrf.CellDensity("y", nu, CELLS, rounding=1, truncated=(2, None), observed=[2, 4]),
+        lambda nu: mrf.CellDensity(
+            "y", nu, CELLS, rounding=1, truncated=(2, None), observed=[2, 4]
+        ),
         lambda nu: np.log(mass(nu, [2, 3.5], [2.5, 4.5]) / mass(nu, 2, INF)),
     ),
     "intervals": (
@@ -153,7 +157,11 @@ def test_several_likelihoods_add_up():
     ("distribution", "weights", "total"),
     [
         (lambda: mrf.CellCounts.dist(NU, n=10**6, exposure=EXPOSURE), EXPOSURE * np.exp(NU), 1e6),
-        (lambda: mrf.BracketCounts.dist(NU, CELLS, BRACKETS, n=10**6), in_brackets(np.exp(NU)), 1e6),
+        (
+            lambda: mrf.BracketCounts.dist(NU, CELLS, BRACKETS, n=10**6),
+            in_brackets(np.exp(NU)),
+            1e6,
+        ),
         (lambda: mrf.PoissonCounts.dist(NU + 12, CELLS, BRACKETS), in_brackets(np.exp(NU + 12)), 0),
     ],
     ids=["cells", "brackets", "poisson"],
@@ -165,7 +173,9 @@ def test_drawn_counts_have_the_right_means(distribution, weights, total):
 
 
 def test_a_drawn_mean_is_normal_about_the_true_one():
-    drawn = pm.draw(mrf.CellMean.dist(NU, CELLS, sigma=0.3, size=3000), random_seed=1, **INTERPRETED)
+    drawn = pm.draw(
+        mrf.CellMean.dist(NU, CELLS, sigma=0.3, size=3000), random_seed=1, **INTERPRETED
+    )
     assert_follows(drawn, stats.norm(softmax(NU) @ MEANS, 0.3))
 
 
@@ -174,7 +184,9 @@ def draw_values(**options):
     return pm.draw(values, random_seed=1, **INTERPRETED)
 
 
-@pytest.mark.parametrize("limits", [(-INF, INF), (1.2, 3.5), (-2, 0), (5, INF), (-INF, 2), (2, 2.5)])
+@pytest.mark.parametrize(
+    "limits", [(-INF, INF), (1.2, 3.5), (-2, 0), (5, INF), (-INF, 2), (2, 2.5)]
+)
 def test_drawn_values_follow_the_truncated_density(limits):
     ranks = mass(NU, limits[0], draw_values(truncated=limits)) / mass(NU, *limits)
     assert np.all((ranks >= 0) & (ranks <= 1))
@@ -213,7 +225,7 @@ def test_a_value_on_an_edge_goes_to_the_cell_that_owns_it(closed, cell):
     np.testing.assert_array_equal(evidence.counts, np.bincount(cell))
 
 
-def test_an_interval_with_little_mass_keeps_its_digits():
-    nu = np.array([0, -60.0, -61, -62, 0])
-    found = pm.logp(mrf.CellIntervals.dist(nu, CELLS), np.array([1.0, 4.0])).eval(**INTERPRETED)
-    assert found == pytest.approx(np.log(softmax(nu)[1:4].sum()))
+@pytest.mark.parametrize("nu", [[0, -60.0, -61, -62, -63], [-63, -60.0, -61, -62, 0]])
+def test_an_interval_far_into_either_tail_keeps_its_digits(nu):
+    found = pm.logp(mrf.CellIntervals.dist(np.array(nu), CELLS), np.array([1.0, 4.0]))
+    assert found.eval(**INTERPRETED) == pytest.approx(np.log(softmax(nu)[1:4].sum()))

@@ -66,7 +66,9 @@ def test_logp_follows_set_data(name):
         cases.field("all terms", **{name: pm.Data("data", first)})
         logp = evaluator(model, model.logp())
         pm.set_data({"data": 3 * first})
-    assert logp(nu=nu) == pytest.approx(cases.exact_prior("all terms", **{name: 3 * first}).log_q(nu))
+    assert logp(nu=nu) == pytest.approx(
+        cases.exact_prior("all terms", **{name: 3 * first}).log_q(nu)
+    )
 
 
 @pytest.mark.parametrize(

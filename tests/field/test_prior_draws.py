@@ -38,7 +38,7 @@ def test_tiny_alpha_does_not_underflow():
 
 
 def test_the_mode_of_a_unimodal_prior_falls_where_symmetry_says():
-    """Of the six orderings of three exchangeable cells, four are unimodal; two peak in the middle."""
+    """Four orderings of three exchangeable cells are unimodal, and two peak in the middle."""
     field = mrf.MRFLogIntensity.dist(
         mrf.Partition([0, 1, 2, 3]), alpha=2, beta=1, constraints=mrf.Unimodal()
     )
