@@ -115,12 +115,6 @@ class Layout:
         """Whether a new centre or level only translates the distribution."""
         return self.gaussian and not (self.walls or self.cliques or self.terms.keys() & SOFT.keys())
 
-    @classmethod
-    def blank(cls, size: int) -> "Layout":
-        """Return the layout of a vector about which nothing is known."""
-        cells = Partition(np.arange(size + 1))
-        return cls(Axis(cells, (), None, False), {}, Walls(cells, ()), np.zeros(size))
-
     def by_order(self, present: dict[str, np.ndarray]) -> dict[int, np.ndarray]:
         """Return the starts of the contrasts of each order, counting the cliques' windows."""
         held = {QUADRATIC[name]: starts for name, starts in present.items()}
@@ -174,6 +168,17 @@ class Layout:
     def log_cliques(self, nu: Any) -> Any:
         log_density = nu - self.log_widths
         return sum(c.total(log_density, self.axis.allowed(c.size - 1)) for c in self.cliques)
+
+
+class BlankLayout(Layout):
+    """The layout of a vector whose whole density comes from foreign terms."""
+
+    def __init__(self, size: int) -> None:
+        cells = Partition(np.arange(size + 1))
+        super().__init__(Axis(cells, (), None, False), {}, Walls(cells, ()), np.zeros(size))
+
+    def check(self, values: Parameters) -> None:
+        """It has no parameters, and nothing is known of its propriety."""
 
 
 def _widths_on_axis(cells: Partition, transform: Callable[..., Any] | None) -> np.ndarray:

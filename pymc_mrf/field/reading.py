@@ -18,7 +18,7 @@ from pymc_mrf.field.conditioning import ShapeIndicator
 from pymc_mrf.field.constraints import Walls
 from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
 from pymc_mrf.field.evidence import Evidence
-from pymc_mrf.field.layout import Layout, Parameters
+from pymc_mrf.field.layout import BlankLayout, Parameters
 from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.parameters import SCALARS, fixed_values, members, refuse_inexact
 from pymc_mrf.field.recognition import Likelihood, Recogniser, unwrap
@@ -57,7 +57,7 @@ class FieldReading:
         self.likelihoods: list[tuple[Likelihood, Reader]] = []
         self.native: list[Variable] = []
         self.declared = self.layout = (
-            Layout.blank(math.prod(shape)) if layout is None or self.opaque else layout
+            BlankLayout(math.prod(shape)) if layout is None or self.opaque else layout
         )
         if not self.opaque:
             self.parameters = parameters_of(rv.owner.inputs)

@@ -9,6 +9,7 @@ import pymc as pm
 import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
+from pymc.backends.zarr import ZarrTrace
 from pymc.exceptions import SamplingError
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.step_methods import STEP_METHODS
@@ -80,7 +81,7 @@ def test_a_discrete_exposure_gets_a_gibbs_step():
 
 def test_imputed_counts_add_no_information():
     with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
-        pm.Poisson("y", 2 * pt.exp(cases.field()), observed=[5, 0, np.nan, 3])
+        pm.Poisson("y", 2 * pt.exp(cases.field()), observed=np.ma.masked_equal(COUNTS, 9))
     exact = cases.exact_prior("gamma").posterior(
         lambda nu: stats.poisson.logpmf([5, 0, 3], 2 * np.exp(nu[:, [0, 1, 3]])).sum(axis=-1)
     )
@@ -240,8 +241,6 @@ def test_parallel_chains_equal_serial_ones(method):
 
 
 def test_a_zarr_trace_holds_the_same_draws_and_the_stats():
-    from pymc.backends.zarr import ZarrTrace
-
     model, trace = cases.counted_model(), ZarrTrace()
     np.testing.assert_equal(sample(model, 20, tune=20, trace=trace), sample(model, 20, tune=20))
     assert "sampler_0__mrf_accept_segment" in trace.sample_stats
@@ -249,7 +248,7 @@ def test_a_zarr_trace_holds_the_same_draws_and_the_stats():
 
 @pytest.mark.parametrize("case", ["all terms", "free slope"])
 def test_nutpie_agrees_on_our_logp(case):
-    with cases.counted_model(case) as model:
+    with cases.counted_model(case) as model, pytest.warns(UserWarning, match="`step` is ignored"):
         draws = sample(model, step=pm.NUTS([model["nu"]]), nuts_sampler="nutpie", tune=500)
     assert_matches(draws["nu"], cases.exact_posterior(case))
 
