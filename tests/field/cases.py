@@ -59,7 +59,7 @@ PRIORS = {
     "increasing": {**SMOOTH, "constraints": [mrf.Increasing()]},
     "decreasing": {**GAMMAS, "constraints": [mrf.Decreasing()]},
     "log-concave": {**SMOOTH, "constraints": [mrf.LogConcave()]},
-    "unimodal": {**GAMMAS_5, "edges": FIVE, "constraints": [mrf.Unimodal()]},
+    "unimodal": {**GAMMAS_5, "edges": [1, 2.5, 2.7, 4, 6.5, 7.2], "constraints": [mrf.Unimodal()]},
     "up then down": {**GAMMAS, "constraints": [mrf.Increasing(upper=3), mrf.Decreasing(lower=2)]},
     "down then up": {"gamma": 1.0, "constraints": [mrf.Decreasing(1, 3), mrf.Increasing(2, 7)]},
     "concave and decreasing": {

@@ -19,6 +19,13 @@ def test_posterior_matches_importance_sampling(case, likelihood):
     assert_matches(draws, cases.exact_posterior(case, likelihood))
 
 
+def test_rival_modes_get_their_right_weights_in_a_long_run():
+    """An empty, wide cell parts the two modes, and the chain crosses it only rarely."""
+    model = cases.counted_model("unimodal", edges=cases.FIVE)
+    exact = cases.exact_prior("unimodal", edges=cases.FIVE).posterior(multinomial)
+    assert_matches(sample(model, 200_000, own=[model["nu"]])["nu"][::50], exact, least=100)
+
+
 @pytest.mark.parametrize("alpha", [cases.ALPHA, np.full(4, 0.02)], ids=["ordinary", "tiny"])
 def test_without_interactions_the_posterior_is_dirichlet(alpha):
     model = cases.counted_model("gammas", alpha=alpha, beta=3.0)
