@@ -116,7 +116,9 @@ def fit_density(
         mean=mean,
         mean_error=mean_error,
     )
-    setting = Setting.read(support, cells, guess, as_constraints(constraints), point_masses, brackets)
+    setting = Setting.read(
+        support, cells, guess, as_constraints(constraints), point_masses, brackets
+    )
     name = getattr(x, "name", None) if label is None else label
     rng = np.random.default_rng(random_seed)
     options = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}

@@ -170,9 +170,7 @@ def positive_number(given: Any, name: str) -> float:
 def interval_ends(intervals: Any) -> np.ndarray:
     """Return a row of two ends for each interval."""
     if isinstance(intervals, tuple) and len(intervals) == 2:
-        lower, upper = (
-            as_vector(as_floats(e, "intervals"), "intervals") for e in intervals
-        )
+        lower, upper = (as_vector(as_floats(e, "intervals"), "intervals") for e in intervals)
         ends = np.column_stack([lower, _per_row(upper, lower.size, "intervals", scalar=False)])
     else:
         ends = as_floats(intervals, "intervals")
@@ -181,9 +179,7 @@ def interval_ends(intervals: Any) -> np.ndarray:
             "intervals must be a tuple (lower, upper) of two columns, or have a row "
             f"[lower, upper] for each value; got shape {ends.shape}."
         )
-    refuse(
-        np.isnan(ends).any(axis=1), ends, "intervals", "missing", "Write an open end as np.inf."
-    )
+    refuse(np.isnan(ends).any(axis=1), ends, "intervals", "missing", "Write an open end as np.inf.")
     refuse(ends[:, 0] > ends[:, 1], ends, "intervals", "reversed")
     return ends
 
