@@ -82,7 +82,7 @@ def parse(
         refuse_random("centre", values.centre)
     for member in members(now):
         layout.check(member)
-    layout.start = _support_point(layout, first)
+    layout.start = support_point(layout, first)
     return layout, values
 
 
@@ -183,7 +183,8 @@ def _patch_edges(patches: Any, scale: Axis) -> np.ndarray | None:
     return np.asarray(np.interp(cuts, along, cells.edges[np.isfinite(cells.edges)]))
 
 
-def _support_point(layout: Layout, values: Parameters) -> np.ndarray:
+def support_point(layout: Layout, values: Parameters) -> np.ndarray:
+    """Return a field within the walls at which no term of the prior is extreme."""
     if layout.walls:
         return assembly.modest_start(layout, values, layout.walls.interior())
     if layout.terms.keys() & SOFT.keys() or layout.cliques:

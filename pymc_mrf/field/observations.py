@@ -69,8 +69,16 @@ class CellDensityRV(ObservationRV):
     @staticmethod
     def bounds(recorded: Any, xp: Any, *recording: Any) -> tuple[Any, Any]:
         step, floor, ceiling = recording
-        lower = xp.where(recorded <= floor, -np.inf, recorded - step / 2)
-        return lower, xp.where(recorded >= ceiling, np.inf, recorded + step / 2)
+        # A limit stands for every multiple of the step at or beyond it.
+        unit = xp.where(step > 0, step, 1)
+        top = xp.where(step > 0, xp.ceil(recorded / unit - 1e-6) * unit, recorded)
+        bottom = xp.where(step > 0, xp.floor(recorded / unit + 1e-6) * unit, recorded)
+        lower = xp.where(recorded >= ceiling, top, xp.where(recorded <= floor, -np.inf, recorded))
+        upper = xp.where(recorded <= floor, bottom, xp.where(recorded >= ceiling, np.inf, recorded))
+        beyond = (recorded < floor) | (recorded > ceiling)
+        return xp.where(beyond, np.inf, lower - step / 2), xp.where(
+            beyond, np.inf, upper + step / 2
+        )
 
 
 class CellIntervalsRV(ObservationRV):

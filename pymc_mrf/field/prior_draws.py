@@ -23,6 +23,8 @@ STARTS = 64
 # An AR(1) chain forgets all but exp(-8) of its start in this many autocorrelation times.
 TIMES_PER_DRAW = 4
 MAX_CACHED = 64
+# A loose pin lets a parabola grow as k^2, and its rounding error swamps fine third differences.
+PIN = 1e100
 
 
 class FieldLaw(Law):
@@ -85,7 +87,7 @@ class GaussianDraws:
         stencil = assembly.quadratic_stencil(layout, values)
         pins = np.zeros(size)
         for stretch in stretches(layout.by_order(layout.present), size):
-            pins[stretch.start : stretch.start + max(stretch.order - 1, 0)] = 1
+            pins[stretch.start : stretch.start + max(stretch.order - 1, 0)] = PIN
         self.rows = np.vstack([stencil.rows, difference(layout.axis.widths, 1)[None]])
         self.weights, self.scaled = np.vstack([stencil.weight, pins]), len(names)
         self.patches, self.first_cell = layout.patches(names), np.eye(1, size)[0]

@@ -13,7 +13,7 @@ from pymc.distributions.transforms import log
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import GammaRV, LogNormalRV
 
-from pymc_mrf.field.assembly import modest_start
+from pymc_mrf.field.arguments import support_point
 from pymc_mrf.field.conditioning import ShapeIndicator
 from pymc_mrf.field.constraints import Walls
 from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
@@ -105,9 +105,7 @@ class FieldReading:
 
     def default_start(self, sampler: FieldSampler) -> np.ndarray:
         """Return where to begin when the user has not said."""
-        if self.layout is self.declared:
-            return self.layout.start
-        return modest_start(self.layout, sampler.values, self.layout.walls.interior())
+        return self.layout.start if self.opaque else support_point(self.layout, sampler.values)
 
     def _density(self, point: Point, row: int, x: np.ndarray) -> tuple[float, np.ndarray]:
         assert self.foreign is not None

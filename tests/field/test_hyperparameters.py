@@ -106,10 +106,11 @@ def test_a_known_shape_informs_the_precision():
     [
         (lambda: pm.Gamma("h", 2, 5), stats.gamma(2, scale=0.2), lambda h: h),
         (lambda: pm.HalfNormal("h", 2), stats.halfnorm(0, 2), lambda h: h**-2),
+        (lambda: pm.HalfCauchy("h", 1), stats.halfcauchy(), lambda h: h**-2),
         (lambda: pm.Uniform("h", 0.5, 3), stats.uniform(0.5, 2.5), lambda h: 1 / h),
         (lambda: pm.Normal("h", 1, 2), stats.norm(1, 2), pm.math.exp),
     ],
-    ids=["gamma", "sigma", "bounded variance", "log"],
+    ids=["gamma", "sigma", "vague sigma", "bounded variance", "log"],
 )
 def test_the_precision_may_be_any_function_of_any_prior(prior, twin, as_precision):
     with pm.Model() as model:
@@ -132,6 +133,24 @@ def test_two_fields_may_share_a_precision():
         cases.field("gamma", "a", precision=tau)
         cases.field("free slope", "b", precision=3 * tau)
     assert_follows(np.log(sample(model, own=model.free_RVs)["tau"]), stats.norm())
+
+
+def test_the_precision_may_have_a_random_parent():
+    with pm.Model() as model:
+        cases.field("pinned", precision=pm.LogNormal("tau", pm.Normal("mu"), 1))
+    draws = sample(model, own=model.free_RVs)
+    assert_follows(np.column_stack([draws["mu"], np.log(draws["tau"])]), stats.norm(0, [1, 2**0.5]))
+
+
+def test_one_field_may_be_the_centre_of_another():
+    with pm.Model() as model:
+        parent = cases.field("pinned", "parent")
+        cases.field("pinned", centre=pm.math.exp(parent), precision=pm.LogNormal("tau", 0, 0.5))
+    draws = sample(model, own=model.free_RVs)
+    precisions = np.outer(draws["tau"], cases.PRIORS["pinned"]["gamma"])
+    assert_follows(np.diff(draws["nu"] - draws["parent"]) * np.sqrt(precisions), stats.norm())
+    assert_follows(np.log(draws["tau"]), stats.norm(0, 0.5))
+    assert_matches(draws["parent"], cases.exact_prior("pinned").posterior())
 
 
 def log_integral(cells, alpha, beta, precision):

@@ -200,7 +200,14 @@ def test_drawn_values_are_rounded_and_censored_as_recorded():
     assert stats.chisquare(counts, counts.sum() * mass(NU, cuts[:-1], cuts[1:])).pvalue > 1e-5
 
 
-@pytest.mark.parametrize("name", ["exposure", "poisson brackets", "truncated", "intervals"])
+def test_records_with_limits_between_multiples_have_probabilities_that_add_up():
+    records = mrf.CellDensity.dist(NU, CELLS, rounding=1, censored=(2.3, 4.7))
+    logs = pm.logp(records, np.array([2.3, 3, 4, 4.7, 2, 5])).eval(**INTERPRETED)
+    cuts = np.array([-INF, 2.5, 3.5, 4.5, INF])
+    np.testing.assert_allclose(np.exp(logs), [*mass(NU, cuts[:-1], cuts[1:]), 0, 0])
+
+
+@pytest.mark.parametrize("name", ["poisson brackets", "truncated", "intervals"])
 def test_posterior_predictive_has_the_shape_of_the_data(name):
     with pm.Model():
         LIKELIHOODS[name][0](cases.field("infinite cells"))

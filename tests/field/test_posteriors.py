@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
-from scipy.special import log_softmax, softmax
+from scipy.special import exp1, log_softmax, softmax
 
 import pymc_mrf as mrf
 from tests.checks import assert_follows, assert_matches, sample
@@ -66,3 +68,12 @@ def test_each_field_of_a_batch_gets_its_own_parameters_and_data():
     for i in range(2):
         prior = cases.exact_prior("gamma", gamma=gammas[i])
         assert_matches(draws[:, i], prior.posterior(lambda nu, i=i: multinomial(nu, counts[i])))
+
+
+def test_each_field_of_a_batch_finds_its_own_start():
+    cells = mrf.Partition(range(5))
+    with pm.Model() as model:
+        delta = np.array([[0], [-5000]])
+        mrf.MRFLogIntensity("nu", cells, alpha=2, beta=1, delta=delta, constraints=mrf.Increasing())
+    steps = np.diff(sample(model)["nu"][:, 1])
+    assert_follows(5000 * steps, SimpleNamespace(cdf=lambda x: 1 - exp1(np.exp(x)) / exp1(1)))

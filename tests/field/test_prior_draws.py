@@ -64,6 +64,14 @@ def test_per_unit_priors_mean_the_same_on_any_partition(edges):
     assert_follows(p[:, :half].sum(axis=1), stats.beta(3 * edges[half], 3 * (2 - edges[half])))
 
 
+@pytest.mark.parametrize(("name", "order"), [("curvature", 2), ("third", 3)])
+def test_exact_draws_keep_their_fine_structure_on_ten_thousand_cells(name, order):
+    cells = mrf.Partition(np.arange(10_001))
+    field = mrf.MRFLogIntensity.dist(cells, **{name: 1e20})
+    differences = np.diff(pm.draw(field, random_seed=1), order)
+    assert_follows(differences, stats.norm(0, 1e-10 * (2 if order == 2 else 1)))
+
+
 def test_chain_draws_on_many_cells_match_exact_ones():
     """Under a monotone constraint, the steps of a random walk are independent half-normals."""
     cells = mrf.Partition(np.linspace(0, 1, 61) ** 1.5)
