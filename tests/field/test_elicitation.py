@@ -1,4 +1,8 @@
+from pathlib import Path
+
+import arviz as az
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
@@ -17,9 +21,26 @@ def income_guess():
     return masses
 
 
+def income_gamma():
+    weak = mrf.elicit_gamma(INCOMES, income_guess(), z=2, upper=20)
+    return weak + mrf.elicit_gamma(INCOMES, income_guess(), z=2.97, lower=20)
+
+
+@pytest.mark.parametrize("n", [50, 2000])
+def test_the_papers_model_converges_by_default(n, caplog):
+    wages = np.loadtxt(Path(__file__).parents[2] / "examples/data/cps1988_wages.csv", skiprows=1)
+    incomes = np.random.default_rng(1).choice(wages, n, replace=False) * 52 / 1000
+    alpha, beta = mrf.elicit_alpha_beta(INCOMES, income_guess())
+    with pm.Model():
+        nu = mrf.MRFLogIntensity("nu", INCOMES, alpha=alpha, beta=beta, gamma=income_gamma())
+        mrf.CellCounts("income", nu, observed=INCOMES.count(incomes))
+        idata = pm.sample(random_seed=1, progressbar=False)
+    assert az.rhat(idata)["nu"].max() <= 1.01
+    assert [record.message for record in caplog.records if record.levelname != "INFO"] == []
+
+
 def test_the_papers_rule_gives_its_known_values():
-    gamma = mrf.elicit_gamma(INCOMES, income_guess(), z=2, upper=20)
-    gamma += mrf.elicit_gamma(INCOMES, income_guess(), z=2.97, lower=20)
+    gamma = income_gamma()
     np.testing.assert_allclose(gamma[[1, 10, 11, 49]], [0.313, 166.1, 480.2, 1077.9], rtol=2e-3)
     assert gamma[0] == gamma[50] == 0
 
