@@ -39,9 +39,11 @@ class Truth:
 
     def sample(self, n, rng):
         counts = rng.multinomial(n, self.weights)
-        return np.concatenate([p.rvs(c, random_state=rng) for p, c in zip(self.parts, counts, strict=True)])
+        return np.concatenate(
+            [p.rvs(c, random_state=rng) for p, c in zip(self.parts, counts, strict=True)]
+        )
 
-    def grid(self, size=3000):
+    def grid(self, size=1200):
         """Return points for integration: dense in the bulk, and reaching far into open tails."""
         quartiles = np.array([part.ppf([0.25, 0.75]) for part in self.parts])
         middle, scale = quartiles.mean(), np.diff(quartiles).mean()
@@ -120,7 +122,12 @@ class KernelEstimate:
         return kernel((x[:, None] - self.centres) / self.bandwidth).sum(axis=1)
 
     def pdf(self, x):
-        return self._sum(lambda z: np.exp(-(z**2) / 2), x) / np.sqrt(2 * np.pi) / self.bandwidth / self.total
+        return (
+            self._sum(lambda z: np.exp(-(z**2) / 2), x)
+            / np.sqrt(2 * np.pi)
+            / self.bandwidth
+            / self.total
+        )
 
     def probability(self, lower, upper):
         """Return each interval's probability, through the tail that keeps its digits."""

@@ -30,7 +30,9 @@ def income_prior(size):
     cells = mrf.Partition([-np.inf, *np.linspace(0, 100, size - 1), np.inf])
     finer = (size - 2) / 50
     alpha = np.where(cells.finite, 2 / finer, 2)
-    gamma = np.interp(cells.edges[2:-2], income.CELLS.edges[2:-2], income.paper_prior()["gamma"][1:-1])
+    gamma = np.interp(
+        cells.edges[2:-2], income.CELLS.edges[2:-2], income.paper_prior()["gamma"][1:-1]
+    )
     beta = alpha / sum(income.guess_parts(cells))
     return cells, {"alpha": alpha, "beta": beta, "gamma": np.pad(gamma * finer, 1)}
 
@@ -38,7 +40,9 @@ def income_prior(size):
 def wages(size):
     cells, prior = income_prior(size)
     alpha, beta, gamma = prior.values()
-    counts = cells.count(np.random.default_rng(0).choice(income.load_incomes(), 2000, replace=False))
+    counts = cells.count(
+        np.random.default_rng(0).choice(income.load_incomes(), 2000, replace=False)
+    )
     with pm.Model() as ours:
         mrf.CellCounts("y", mrf.MRFLogIntensity("nu", cells, **prior), observed=counts)
     start = np.log(alpha / beta)
@@ -50,7 +54,9 @@ def wages(size):
             sd = 1 / np.sqrt(np.where(gamma > 0, gamma, 1))
             steps = pm.Flat("steps", shape=size - 1, initval=np.diff(start) / sd) * sd
             path = pt.concatenate([[0], steps.cumsum()])
-            nu = pm.Deterministic("nu", path - path[1:-1].mean() + pm.Flat("level", initval=start.mean()))
+            nu = pm.Deterministic(
+                "nu", path - path[1:-1].mean() + pm.Flat("level", initval=start.mean())
+            )
         smoothness = pt.dot(gamma, pt.diff(nu) ** 2) / 2
         gammas = pt.dot(alpha, nu) - pt.dot(beta, pt.exp(nu))
         pm.Potential("q", gammas - smoothness + multinomial(nu, counts))
@@ -133,7 +139,9 @@ def negative_binomial():
 
 def brackets(n):
     cells, curvature = equal_cells(0, 400, 200), 1e4
-    counts = np.random.default_rng(0).multinomial(n, np.diff(stats.lognorm(0.8, scale=50).cdf(BRACKETS)))
+    counts = np.random.default_rng(0).multinomial(
+        n, np.diff(stats.lognorm(0.8, scale=50).cdf(BRACKETS))
+    )
     with pm.Model() as ours:
         nu = mrf.MRFLogIntensity("nu", cells, curvature=curvature)
         mrf.BracketCounts("y", nu, cells, BRACKETS, observed=counts)

@@ -99,7 +99,9 @@ def plot_guess():
 def plot_samples(samples):
     figure, axes = plt.subplots(3, figsize=(7, 7), sharex=True, layout="constrained")
     for axis, incomes in zip(axes, samples, strict=True):
-        axis.bar(PLACES, CELLS.count(incomes) / incomes.size / 2, 1.8, label="Wages of employed men")
+        axis.bar(
+            PLACES, CELLS.count(incomes) / incomes.size / 2, 1.8, label="Wages of employed men"
+        )
         axis.plot(PLACES, sum(guess_parts(CELLS)) / 2, "C1", label="Prior guess for all adults")
         axis.set_title(f"n = {incomes.size:,}")
     axes[0].legend()

@@ -19,6 +19,8 @@ class Canvas(NamedTuple):
     unit: float
     """About one standard deviation of the data, on the axis."""
     n: float
+    kinked: bool = False
+    """Whether the density is to be straight between a few kinks or steps, instead of smooth."""
 
 
 def default_cells(n: float) -> int:

@@ -97,7 +97,6 @@ def _log_evidence(counts: np.ndarray) -> np.ndarray:
     """Return the Laplace approximation for each row of counts, summed over some precisions."""
     basis, n = _basis(), counts.sum(axis=1, keepdims=True)
     trapezoid = np.pad(np.ones(NODES - 2), 1, constant_values=0.5)
-    products = (basis[:, None] * basis).reshape(-1, NODES).T
     coefficients, evidences = np.zeros((len(counts), len(basis))), []
     for stage, log_precision in enumerate(LOG_PRECISIONS):
         prior = np.concatenate([[1, 1], np.full(MODES, np.exp(log_precision))])
@@ -108,7 +107,7 @@ def _log_evidence(counts: np.ndarray) -> np.ndarray:
             log_total = np.log(p.sum(axis=1, keepdims=True))
             p /= np.exp(log_total)
             mean = p @ basis.T
-            spread = (p @ products).reshape(-1, *2 * [len(basis)]) - mean[..., None] * mean[:, None]
+            spread = (basis * p[:, None]) @ basis.T - mean[..., None] * mean[:, None]
             hessian = n[..., None] * spread + np.diag(prior)
             value = np.sum(counts * (field - log_total), axis=1) - coefficients**2 @ prior / 2
             slope = counts @ basis.T - n * mean - prior * coefficients
