@@ -65,7 +65,8 @@ def fit_density(
     survey_weights : array_like, optional
         Sampling weights, on any scale. The data count as Kish's effective sample size.
     effective_n : float, optional
-        The size of a random sample that the data are worth.
+        The size of a random sample that the data are worth. Without it, a table whose counts are
+        far lumpier than a random sample's counts for less than its total, with a note.
     rounding : float or array_like, optional
         The values were rounded to the nearest multiple of this. By default it is read from
         their ties. Zero takes the values as exact, heaps and all.
@@ -82,7 +83,7 @@ def fit_density(
         A repeated edge makes a bracket for a point mass.
     mean, mean_error : float, optional
         The distribution's mean, and its standard error. By default the mean is taken as known:
-        the error is a tenth of that of the data's own mean.
+        the error is a tenth of a sample mean's, and at least 0.003 standard deviations.
     point_masses : array_like
         Values that have a probability of their own, such as an income of zero.
     prior_only : bool
@@ -121,7 +122,7 @@ def fit_density(
     )
     name = getattr(x, "name", None) if label is None else label
     rng = np.random.default_rng(random_seed)
-    options = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
+    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
     options |= {"random_seed": rng, "progressbar": progressbar}
 
     def fit(rows: Data) -> DensityFit:

@@ -7,9 +7,9 @@ were rounded further. Taken at face value, either makes a comb of the density.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pymc_mrf.domains.partition import Partition
+from pymc_mrf.fit.dispersion import FEWEST_BINS, dispersion
 from pymc_mrf.fit.heaps import Heaps, peel
 from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.ties import Ties, are_multiples
@@ -18,8 +18,6 @@ from pymc_mrf.fit.ties import Ties, are_multiples
 LEAST_TIED = 0.05
 DISPERSION_BINS = (25, 50)
 LEAST_PER_BIN = 40
-# The mean of the lower nine tenths of a chi-squared variable on one degree of freedom.
-TRIMMED_MEAN = 0.623
 # A dispersion below this could well be chance.
 LEAST_DISPERSION = 1.5
 
@@ -59,8 +57,8 @@ def unheap(records: Records, support: Bounds, cells: Partition | None, stated: b
     if not heaps.rows.weight.size:
         return unchanged
     result = unchanged._replace(plain=left.unrounded(), heaps=heaps)
-    dispersion = max(_dispersion(result, ties, bins) for bins in DISPERSION_BINS)
-    result = result._replace(worth=1 / dispersion if dispersion > LEAST_DISPERSION else 1.0)
+    left_over = max(_dispersion(result, ties, bins) for bins in DISPERSION_BINS)
+    result = result._replace(worth=1 / left_over if left_over > LEAST_DISPERSION else 1.0)
     return result._replace(notes=(*notes, _heap_note(result, heaps, ties), *_end_notes(ties)))
 
 
@@ -70,28 +68,17 @@ def _follow_lattice(cells: Partition | None, value: float, step: float) -> bool:
 
 
 def _dispersion(data: Unheaped, ties: Ties, bins: int) -> float:
-    """Return the variance of binned counts about a smooth curve, over that of a random sample.
-
-    It is read from third differences of the log density. Their largest tenth is left out, as
-    belonging to real features.
-    """
+    """Return the dispersion in bins of about equal counts, whose edges lie between values."""
     bins = min(bins, int(data.recorded.weight.sum() / LEAST_PER_BIN))
     ranks = np.searchsorted(ties.counts.cumsum() / ties.counts.sum(), np.linspace(0.01, 0.99, bins))
     ranks = np.unique(ranks[ranks < ties.values.size - 1])
-    if ranks.size < DISPERSION_BINS[0] / 2:
+    if ranks.size <= FEWEST_BINS:
         return 1.0
     cells = Partition([-np.inf, *(ties.values[ranks] + ties.values[ranks + 1]) / 2, np.inf])
     rows = data.on(cells)
     rows = rows.take(np.isfinite(rows.upper - rows.lower))
-    counts = cells.count((rows.lower + rows.upper) / 2, rows.weight)[1:-1] + 0.5
-    places, log_density, variance = (
-        sliding_window_view(column, 4)
-        for column in (cells.centres[1:-1], np.log(counts / cells.widths[1:-1]), 1 / counts)
-    )
-    places = (places - places[:, :1]) / np.ptp(places, axis=1, keepdims=True)
-    divided = 1 / np.prod(places[:, :, None] - places[:, None, :] + np.eye(4), axis=-1)
-    squares = np.sum(divided * log_density, axis=1) ** 2 / np.sum(divided**2 * variance, axis=1)
-    return float(np.sort(squares)[: int(0.9 * squares.size)].mean() / TRIMMED_MEAN)
+    counts = cells.count((rows.lower + rows.upper) / 2, rows.weight)
+    return dispersion(cells.edges[1:-2], cells.edges[2:-1], counts[1:-1])
 
 
 def _heap_note(data: Unheaped, heaps: Heaps, ties: Ties) -> str:

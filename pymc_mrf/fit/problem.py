@@ -11,6 +11,7 @@ from pymc_mrf.field.values import CellIntervals
 from pymc_mrf.fit.atoms import Atoms
 from pymc_mrf.fit.binning import binned
 from pymc_mrf.fit.canvas import Canvas
+from pymc_mrf.fit.dispersion import table_worth
 from pymc_mrf.fit.heaping import Unheaped, unheap
 from pymc_mrf.fit.prior import default_field
 from pymc_mrf.fit.reading import Data, one_number, positive_number
@@ -20,6 +21,8 @@ from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.stand_ins import stand_ins
 from pymc_mrf.report import DensityFit, Observations
 
+# In standard deviations. The cells cannot place a mean much more finely than this.
+LEAST_MEAN_ERROR = 0.003
 PRIOR_NOTE = "No data entered the fit: this is the prior."
 
 
@@ -39,15 +42,14 @@ class Problem(NamedTuple):
     def pose(cls, data: Data, setting: Setting) -> Self:
         support = setting.support
         atoms, rows = Atoms.split(data.read(support, setting.atoms), setting.atoms)
-        if data.rounding is not None and not np.any(rows.rounding):
-            continuous = Unheaped(rows, rows)
-        else:
-            continuous = unheap(rows, support, setting.cells, stated=data.rounding is not None)
+        continuous = _as_evidence(rows, data, setting)
         mean = None if data.mean is None else _read_mean(data.mean, support)
         seen = continuous.recorded.join(atoms.unsure)
         canvas = setting.canvas(seen, mean)
         seen = seen.join(atoms.counted).within(support)
         report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
+        if report is not None and data.brackets is not None:
+            _require_reachable(*report, seen, support)
         notes = continuous.notes + _tail_notes(seen, support, mean)
         if not seen.weight.size and mean is None:
             notes = (PRIOR_NOTE,)
@@ -105,6 +107,15 @@ class Problem(NamedTuple):
             CellIntervals("binned", nu, cells, weights=rows.weight, observed=ends, **options)
 
 
+def _as_evidence(rows: Records, data: Data, setting: Setting) -> Unheaped:
+    """Allow for rounding, heaps and lumpy tables, where the user has left that to us."""
+    if data.brackets is not None and data.effective_n is None:
+        return Unheaped(rows, rows, None, *table_worth(rows))
+    if data.rounding is not None and not np.any(rows.rounding):
+        return Unheaped(rows, rows)
+    return unheap(rows, setting.support, setting.cells, stated=data.rounding is not None)
+
+
 def _read_mean(given: Any, support: Bounds) -> float:
     mean = one_number(given, "mean")
     if not support[0] < mean < support[1]:
@@ -118,7 +129,24 @@ def _mean_error(mean: float, given: Any, seen: Records, support: Bounds) -> floa
     values, weights = stand_ins(seen, support, mean)
     if values.size < 2:
         raise ValueError("mean needs mean_error, as there are no data to take its scale from.")
-    return float(np.sqrt(weights @ (values - mean) ** 2) / weights.sum() / 10)
+    sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    return float(sd * max(0.1 / np.sqrt(weights.sum()), LEAST_MEAN_ERROR))
+
+
+def _require_reachable(mean: float, error: float, table: Records, support: Bounds) -> None:
+    """Refuse a mean that a whole table rules out, as when the two are in different units."""
+    if not table.weight.size or table.least.max() > support[0] or table.most.min() < support[1]:
+        return
+    total = table.weight.sum()
+    least, most = table.weight @ table.lower / total, table.weight @ table.upper / total
+    ends = np.where(np.isinf(table.upper), table.lower, table.upper)
+    spread = np.sqrt(np.cov(ends, aweights=table.weight, ddof=0))
+    slack = 5 * np.hypot(error, spread / np.sqrt(total))
+    if not least - slack < mean < most + slack:
+        raise ValueError(
+            f"mean is {mean:g}, but the counts allow a mean from {least:g} to {most:g} only. "
+            "Check that it is in the brackets' units."
+        )
 
 
 def _tail_notes(seen: Records, support: Bounds, mean: float | None) -> tuple[str, ...]:

@@ -170,7 +170,14 @@ def positive_number(given: Any, name: str) -> float:
 def interval_ends(intervals: Any) -> np.ndarray:
     """Return a row of two ends for each interval."""
     if isinstance(intervals, tuple) and len(intervals) == 2:
-        lower, upper = (as_vector(as_floats(e, "intervals"), "intervals") for e in intervals)
+        if all(isinstance(part, tuple) and len(part) == 2 for part in intervals):
+            raise ValueError(
+                f"intervals={intervals} could be two intervals or two columns. Write a list of "
+                "rows, or a tuple of two arrays."
+            )
+        lower, upper = (
+            as_vector(as_floats(e, "intervals"), "intervals") for e in intervals
+        )
         ends = np.column_stack([lower, _per_row(upper, lower.size, "intervals", scalar=False)])
     else:
         ends = as_floats(intervals, "intervals")

@@ -1,6 +1,6 @@
 """Data of every kind, as weighted rows."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Records(NamedTuple):
     """How many observations the row stands for, whatever their survey weights."""
 
     @classmethod
-    def of(cls, lower: Any, upper: Any, **columns: Any) -> Self:
+    def of(cls, lower: Any, upper: Any, **columns: Any) -> "Records":
         """Return rows from columns that may be scalars or left out."""
         defaults = {"least": -np.inf, "most": np.inf, "rounding": 0, "weight": 1, "ties": 1}
         table = np.broadcast_arrays(lower, upper, *(defaults | columns).values())
@@ -33,16 +33,16 @@ class Records(NamedTuple):
     def exact(self) -> np.ndarray:
         return np.asarray(self.lower == self.upper)
 
-    def take(self, rows: np.ndarray) -> Self:
-        return self._make(column[rows] for column in self)
+    def take(self, rows: np.ndarray) -> "Records":
+        return Records(*(column[rows] for column in self))
 
-    def join(self, other: "Records") -> Self:
-        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+    def join(self, other: "Records") -> "Records":
+        return Records(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def scaled(self, factor: float) -> Self:
+    def scaled(self, factor: float) -> "Records":
         return self._replace(weight=self.weight * factor)
 
-    def merged(self) -> Self:
+    def merged(self) -> "Records":
         """Return the distinct rows that have any weight, in order."""
         used = self.take(self.weight > 0)
         *keys, weight, ties = used.take(np.lexsort(used[4::-1]))
@@ -50,14 +50,14 @@ class Records(NamedTuple):
         for key in keys:
             first[1:] |= key[1:] != key[:-1]
         totals = [np.bincount(first.cumsum() - 1, column) * 1.0 for column in (weight, ties)]
-        return self._make([*(key[first] for key in keys), *totals])
+        return Records(*(key[first] for key in keys), *totals)
 
-    def unrounded(self) -> Self:
+    def unrounded(self) -> "Records":
         """Replace each rounded value by the interval that it stands for."""
         half = np.where(self.exact, self.rounding / 2, 0)
         return self._replace(lower=self.lower - half, upper=self.upper + half, rounding=0 * half)
 
-    def within(self, support: Bounds) -> Self:
+    def within(self, support: Bounds) -> "Records":
         """Cut each interval down to where a value could have been recorded."""
         least, most = np.maximum(self.least, support[0]), np.minimum(self.most, support[1])
         return self._replace(
