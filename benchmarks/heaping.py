@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import stats
 
 import pymc_mrf as mrf
-from pymc_mrf.fit.canvas import CELLS
 
 DATA = Path(__file__).parents[1] / "examples" / "data"
 REPEATS = 3
@@ -33,11 +32,12 @@ def wage_modes(wages, rng):
     for n in (2000, wages.size):
         samples = [rng.choice(wages, n, replace=False) for _ in range(REPEATS if n == 2000 else 1)]
         for support in (None, (0, None)):
-            fits = [
-                [mrf.fit_density(x, support=support, cells=k, random_seed=rng) for x in samples]
-                for k in (CELLS, 2 * CELLS)
+            fits = [mrf.fit_density(x, support=support, random_seed=rng) for x in samples]
+            doubled = [
+                mrf.fit_density(x, support=support, cells=2 * len(fit.cells), random_seed=rng)
+                for x, fit in zip(samples, fits, strict=True)
             ]
-            yield f"{n:,}", f"`{support}`", *map(listed, fits)
+            yield f"{n:,}", f"`{support}`", listed(fits), listed(doubled)
 
 
 def wage_scores(wages, rng):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.domains.partition import Partition
+from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.dispersion import FEWEST_BINS, dispersion
 from pymc_mrf.fit.heaps import Heaps, peel
 from pymc_mrf.fit.records import Bounds, Records
@@ -33,9 +34,12 @@ class Unheaped(NamedTuple):
     """The share of the sample size that the heaping leaves."""
     notes: tuple[str, ...] = ()
 
-    def on(self, cells: Partition) -> Records:
-        rows = self.plain if self.heaps is None else self.plain.join(self.heaps.spread(cells))
-        return rows.scaled(self.worth)
+    def on(self, canvas: Canvas) -> Records:
+        """Return the rows for the likelihood."""
+        return self.spread(canvas.cells).scaled(self.worth)
+
+    def spread(self, cells: Partition) -> Records:
+        return self.plain if self.heaps is None else self.plain.join(self.heaps.spread(cells))
 
 
 def unheap(records: Records, support: Bounds, cells: Partition | None, stated: bool) -> Unheaped:
@@ -75,7 +79,7 @@ def _dispersion(data: Unheaped, ties: Ties, bins: int) -> float:
     if ranks.size <= FEWEST_BINS:
         return 1.0
     cells = Partition([-np.inf, *(ties.values[ranks] + ties.values[ranks + 1]) / 2, np.inf])
-    rows = data.on(cells)
+    rows = data.spread(cells)
     rows = rows.take(np.isfinite(rows.upper - rows.lower))
     counts = cells.count((rows.lower + rows.upper) / 2, rows.weight)
     return dispersion(cells.edges[1:-2], cells.edges[2:-1], counts[1:-1])

@@ -1,5 +1,6 @@
 """One density to fit: its rows of data on its cells, its model, and the result."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from pymc_mrf.field.values import CellIntervals
 from pymc_mrf.fit.atoms import Atoms
 from pymc_mrf.fit.binning import binned
 from pymc_mrf.fit.canvas import Canvas
-from pymc_mrf.fit.dispersion import table_worth
 from pymc_mrf.fit.heaping import Unheaped, unheap
 from pymc_mrf.fit.prior import default_field
 from pymc_mrf.fit.reading import Data, one_number, positive_number
@@ -19,6 +19,7 @@ from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.sampling import check_convergence, sample
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.stand_ins import stand_ins
+from pymc_mrf.fit.tables import Table, table_field
 from pymc_mrf.report import DensityFit, Observations
 
 # In standard deviations. The cells cannot place a mean much more finely than this.
@@ -29,6 +30,7 @@ PRIOR_NOTE = "No data entered the fit: this is the prior."
 class Problem(NamedTuple):
     setting: Setting
     canvas: Canvas
+    prior: Callable[..., TensorVariable]
     rows: Records
     """The binned rows of the continuous part."""
     atoms: Atoms
@@ -42,10 +44,10 @@ class Problem(NamedTuple):
     def pose(cls, data: Data, setting: Setting) -> Self:
         support = setting.support
         atoms, rows = Atoms.split(data.read(support, setting.atoms), setting.atoms)
-        continuous = _as_evidence(rows, data, setting)
         mean = None if data.mean is None else _read_mean(data.mean, support)
+        continuous = _as_evidence(rows, data, setting, mean)
         seen = continuous.recorded.join(atoms.unsure)
-        canvas = setting.canvas(seen, mean)
+        canvas = setting.canvas(seen.scaled(continuous.worth), mean)
         seen = seen.join(atoms.counted).within(support)
         report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
         if report is not None and data.brackets is not None:
@@ -53,8 +55,10 @@ class Problem(NamedTuple):
         notes = continuous.notes + _tail_notes(seen, support, mean)
         if not seen.weight.size and mean is None:
             notes = (PRIOR_NOTE,)
-        rows = binned(continuous.on(canvas.cells), canvas.cells)
-        return cls(setting, canvas, rows, atoms.scaled(continuous.worth), report, seen, notes)
+        rows = binned(continuous.on(canvas), canvas.cells)
+        prior = default_field if data.brackets is None else table_field
+        atoms = atoms.scaled(continuous.worth)
+        return cls(setting, canvas, prior, rows, atoms, report, seen, notes)
 
     def without_data(self) -> Self:
         atoms, none = Atoms.split(self.rows.take(np.arange(0)), self.atoms.places)
@@ -69,7 +73,7 @@ class Problem(NamedTuple):
     def model(self) -> pm.Model:
         cells, setting = self.canvas.cells, self.setting
         with pm.Model(coords={"cell": np.arange(len(cells))}, model=None) as model:
-            nu = default_field(self.canvas, setting.guess, setting.constraints, "cell")
+            nu = self.prior(self.canvas, setting.guess, setting.constraints, "cell")
             if self.samples_atoms:
                 self._observe(nu)
                 whole_mean = self.atoms.add_to_model(nu, cells, self.rows)
@@ -107,10 +111,12 @@ class Problem(NamedTuple):
             CellIntervals("binned", nu, cells, weights=rows.weight, observed=ends, **options)
 
 
-def _as_evidence(rows: Records, data: Data, setting: Setting) -> Unheaped:
+def _as_evidence(
+    rows: Records, data: Data, setting: Setting, mean: float | None
+) -> Unheaped | Table:
     """Allow for rounding, heaps and lumpy tables, where the user has left that to us."""
-    if data.brackets is not None and data.effective_n is None:
-        return Unheaped(rows, rows, None, *table_worth(rows))
+    if data.brackets is not None:
+        return Table.of(rows, setting.support, mean, size_is_stated=data.effective_n is not None)
     if data.rounding is not None and not np.any(rows.rounding):
         return Unheaped(rows, rows)
     return unheap(rows, setting.support, setting.cells, stated=data.rounding is not None)

@@ -74,8 +74,8 @@ def _read_cells(cells: Any) -> tuple[Partition | None, int | None]:
             )
         return None, int(cells)
     partition = cells if isinstance(cells, Partition) else Partition(cells)
-    if not 2 <= partition.finite.sum() <= MOST_CELLS:
-        raise ValueError(f"cells must have 2 to {MOST_CELLS:,} finite cells; got {partition}.")
+    if not 3 <= partition.finite.sum() <= MOST_CELLS:
+        raise ValueError(f"cells must have 3 to {MOST_CELLS:,} finite cells; got {partition}.")
     return partition, None
 
 

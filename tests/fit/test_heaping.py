@@ -4,7 +4,6 @@ import pytest
 from scipy import stats
 
 import pymc_mrf as mrf
-from pymc_mrf.fit.canvas import CELLS
 
 INCOME = stats.lognorm(0.5, scale=33)
 
@@ -17,10 +16,12 @@ def to_fives(x, rng):
     return np.where(rng.random(x.size) < 0.4, 5 * np.round(x / 5), x)
 
 
-@pytest.mark.parametrize("cells", [None, 2 * CELLS])
+@pytest.mark.parametrize("doubled", [False, True])
 @pytest.mark.parametrize("n", [2000, 28_155])
-def test_wages_are_no_comb(converged, wages, rng, n, cells):
-    fit = converged(rng.choice(wages, n, replace=False), support=(0, None), cells=cells)
+def test_wages_are_no_comb(converged, posed, wages, rng, n, doubled):
+    x = rng.choice(wages, n, replace=False)
+    cells = 2 * len(posed(x, support=(0, None)).canvas.cells) if doubled else None
+    fit = converged(x, support=(0, None), cells=cells)
     assert len(fit.modes()) <= 3
     assert is_heaped(fit)
 
