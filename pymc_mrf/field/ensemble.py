@@ -42,7 +42,9 @@ class Ensemble:
     ) -> None:
         """`outputs` are kept equal to the fields, for the terms of one that involve another."""
         self._outputs = list(outputs) or [sampler.x for sampler in samplers]
-        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws)
+        # An unknown mode may sit still for all of a warm-up, and yet have a rival.
+        sweeps = max(4 + 200 // s.x.size if s.layout.walls.unimodal else 1 for s in samplers)
+        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws, sweeps=sweeps)
         self.rng, self.gain = samplers[0].chain.rng, 0.0
         count = 0 if hyper is None else hyper.theta.size
         self.jumps = [Independent() for _ in range(count)]

@@ -23,8 +23,8 @@ TURN = 0.55 * np.pi
 # Overshooting makes successive draws antithetic. That sharpens means and blunts spreads.
 LONG_TURN = 0.76 * np.pi
 ACCEPTANCE = 0.95
-# Folds and bounces leave the error growing with the number of cells, so accuracy costs more.
-ACCEPTANCE_WITH_WALLS = 0.88
+# Walls and foreign terms make accuracy dearer.
+COSTLY_ACCEPTANCE = 0.88
 # Below this step size, bouncing off the walls is cheaper than folding them away.
 SMALLEST_FOLDED_STEP = 0.015
 
@@ -49,15 +49,15 @@ class FieldSampler:
         self._window: list[tuple[np.ndarray, float]] = []
         built = assembly.build_target(layout, values, evidence, self._address)
         self._walls = WallModel.springs(np.zeros_like(built.walls.weight))
-        flat = np.zeros((1, layout.size))
-        blank = expand(built, flat, flat[0], self._walls, None, self._roughness)
+        flat = layout.log_widths[None]
+        blank = expand(built, flat, np.zeros(layout.size), self._walls, None, self._roughness)
         local = np.ones(built.patches.size.size)
         first, second = (
             assembly.build_frame(built, blank, values.precision, values.centre, local)
             for _ in range(2)
         )
         enabled = [move in moves for move in MOVES]
-        acceptance = ACCEPTANCE_WITH_WALLS if layout.walls else ACCEPTANCE
+        acceptance = COSTLY_ACCEPTANCE if layout.walls or foreign else ACCEPTANCE
         self.chain = Chain(
             x=np.zeros(layout.size + PAD),
             trial=np.zeros(layout.size + PAD),

@@ -22,7 +22,8 @@ def default_field(
 ) -> TensorVariable:
     """Add the field `nu`, and the `precision` that it learns, to the current model."""
     terms = _kinked_terms(canvas, constraints) if canvas.kinked else _smooth_terms(canvas, guess)
-    nu = MRFLogIntensity("nu", canvas.cells, **terms, per_unit=True, dims=dims)
+    # A fixed level would need a transform, which PyTensor would compile for each new canvas.
+    nu = MRFLogIntensity("nu", canvas.cells, **terms, level=(0, 0.01), per_unit=True, dims=dims)
     if constraints:
         KnownShape("shape", nu, constraints)
     return nu

@@ -175,9 +175,7 @@ def interval_ends(intervals: Any) -> np.ndarray:
                 f"intervals={intervals} could be two intervals or two columns. Write a list of "
                 "rows, or a tuple of two arrays."
             )
-        lower, upper = (
-            as_vector(as_floats(e, "intervals"), "intervals") for e in intervals
-        )
+        lower, upper = (as_vector(as_floats(e, "intervals"), "intervals") for e in intervals)
         ends = np.column_stack([lower, _per_row(upper, lower.size, "intervals", scalar=False)])
     else:
         ends = as_floats(intervals, "intervals")

@@ -23,7 +23,7 @@ class Warmup:
     """How many are to follow the warm-up."""
     done: int = 0
     sweeps: int = 1
-    """Per draw."""
+    """Per draw. It never falls below where it starts."""
     time: float = 1.0
     """The longest autocorrelation time last measured, in sweeps."""
     probes: list[np.ndarray] = field(default_factory=list)
@@ -31,6 +31,7 @@ class Warmup:
     def __post_init__(self) -> None:
         self._refits = sorted({0, *(max(int(part * self.length), 5) for part in REFITS)})
         self._tolerated = float(np.clip(self.draws / TIMES_PER_CHAIN, *TOLERATED_TIMES))
+        self._fewest = self.sweeps
         self._rethins = {int(part * self.length) for part in RETHINS}
 
     def gain(self) -> float:
@@ -62,7 +63,7 @@ class Warmup:
         # An AR(1) chain with time t in sweeps has coth(sweeps / t) in draws.
         self.time = self.sweeps / np.arctanh(1 / max(time, 1.05))
         wanted = np.ceil(self.time * np.arctanh(1 / self._tolerated))
-        self.sweeps = int(np.clip(wanted, 1, MAX_SWEEPS))
+        self.sweeps = int(np.clip(wanted, self._fewest, MAX_SWEEPS))
 
 
 def autocorrelation_time(draws: np.ndarray) -> float:

@@ -141,9 +141,14 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 @kernel
 def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """Overwrite the start of `target`, at a fraction of the cost of assigning to a slice."""
+    """Overwrite `target`, at a fraction of the cost of assigning to a slice.
+
+    Its padding is cleared too, since an overflow in a refused proposal may have left NaN there.
+    """
     for i in range(source.size):
         target[i] = source[i]
+    for i in range(source.size, target.size):
+        target[i] = 0.0
 
 
 @kernel

@@ -22,8 +22,8 @@ BOUNCES_PER_CELL = 100
 def hamiltonian_move(chain: Chain) -> None:
     frame, tuning, rng = current(chain), chain.tuning[0], chain.rng
     momentum, size = chain.work.momentum, chain.target.linear.size
-    for i in range(size):
-        momentum[i] = rng.standard_normal()
+    for i in range(momentum.size):
+        momentum[i] = rng.standard_normal() if i < size else 0.0
     turn = tuning.turn + TURN_SPREAD * (rng.random() - 0.5)
     turn = min(turn, MAX_STEPS * tuning.step_size)
     steps = int(np.ceil(turn / tuning.step_size))

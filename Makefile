@@ -1,0 +1,27 @@
+# The first Python 3.12 or later that runs. Override it with `make PYTHON=/path/to/python`.
+PYTHON ?= $(shell for python in python3.12 python3.13 python3.14 python3 python; do \
+	$$python -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN = .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "Python 3.12 or later, with its venv module, is missing." \
+		"Install it (for example: pyenv install 3.12), or run make PYTHON=/path/to/python."; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test,benchmarks,notebooks]"
+	touch $@
+
+demo: install
+	$(BIN)/python examples/income.py
+
+test: install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
