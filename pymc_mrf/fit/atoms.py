@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from xarray import DataTree
+from xarray import DataArray, DataTree
 
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.fit.binning import coarsened
@@ -49,7 +49,7 @@ class Atoms(NamedTuple):
         posterior = idata["posterior"]
         shape = posterior.sizes["chain"], posterior.sizes["draw"]
         drawn = rng.dirichlet(1 + self.counts(continuous), shape)[..., :-1]
-        posterior["atom_probability"] = ("chain", "draw", "atom"), drawn
+        posterior["atom_probability"] = DataArray(drawn, dims=("chain", "draw", "atom"))
 
     def add_to_model(
         self, nu: TensorVariable, cells: Partition, continuous: Records

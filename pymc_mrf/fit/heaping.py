@@ -12,7 +12,7 @@ from pymc_mrf.domains.partition import Partition
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.dispersion import FEWEST_BINS, dispersion
 from pymc_mrf.fit.heaps import Heaps, peel
-from pymc_mrf.fit.records import Bounds, Records
+from pymc_mrf.fit.records import Records
 from pymc_mrf.fit.ties import Ties, are_multiples
 
 # Values off any lattice count as heaped once this share of them repeats an earlier one.
@@ -42,8 +42,11 @@ class Unheaped(NamedTuple):
         return self.plain if self.heaps is None else self.plain.join(self.heaps.spread(cells))
 
 
-def unheap(records: Records, support: Bounds, cells: Partition | None, stated: bool) -> Unheaped:
-    """Find the rounding, unless it is `stated`, and the heaps. `cells` are the user's, if any."""
+def unheap(records: Records, breadth: float, cells: Partition | None, stated: bool) -> Unheaped:
+    """Find the rounding, unless it is `stated`, and the heaps.
+
+    `cells` are the user's, if any. `breadth` gives a scale to values that are all equal.
+    """
     ties = Ties.among(records)
     notes: tuple[str, ...] = ()
     if not np.any(ties.counts > 1):
@@ -56,7 +59,7 @@ def unheap(records: Records, support: Bounds, cells: Partition | None, stated: b
     repeats = (ties.counts - 1).sum() / records.ties.sum()
     if not (ties.has_heaps() or (not step and repeats > LEAST_TIED)):
         return unchanged
-    lone_reach = ties.interquartile_range() / 2 or np.nan_to_num(np.ptp(support) / 10, posinf=0)
+    lone_reach = ties.interquartile_range() / 2 or breadth / 10
     heaps, left = peel(records, ties, bool(step), lone_reach)
     if not heaps.rows.weight.size:
         return unchanged

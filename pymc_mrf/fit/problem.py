@@ -14,7 +14,7 @@ from pymc_mrf.fit.binning import binned
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.heaping import Unheaped, unheap
 from pymc_mrf.fit.prior import default_field
-from pymc_mrf.fit.reading import Data, one_number, positive_number
+from pymc_mrf.fit.reading import Data, bracket_edges, one_number, positive_number
 from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.sampling import check_convergence, sample
 from pymc_mrf.fit.setting import Setting
@@ -52,7 +52,7 @@ class Problem(NamedTuple):
         report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
         if report is not None and data.brackets is not None:
             _require_reachable(*report, seen, support)
-        notes = continuous.notes + _tail_notes(seen, support, mean)
+        notes = continuous.notes + _tail_notes(seen, data.brackets, support, mean)
         if not seen.weight.size and mean is None:
             notes = (PRIOR_NOTE,)
         rows = binned(continuous.on(canvas), canvas.cells)
@@ -119,7 +119,7 @@ def _as_evidence(
         return Table.of(rows, setting.support, mean, size_is_stated=data.effective_n is not None)
     if data.rounding is not None and not np.any(rows.rounding):
         return Unheaped(rows, rows)
-    return unheap(rows, setting.support, setting.cells, stated=data.rounding is not None)
+    return unheap(rows, setting.breadth(), setting.cells, stated=data.rounding is not None)
 
 
 def _read_mean(given: Any, support: Bounds) -> float:
@@ -155,22 +155,27 @@ def _require_reachable(mean: float, error: float, table: Records, support: Bound
         )
 
 
-def _tail_notes(seen: Records, support: Bounds, mean: float | None) -> tuple[str, ...]:
+def _tail_notes(seen: Records, brackets: Any, support: Bounds, mean: Any) -> tuple[str, ...]:
     """Say where the density is an extrapolation, on which its moments depend."""
+    if brackets is not None:
+        # An open bracket counts even if it is empty.
+        edges = bracket_edges(brackets)
+        seen = Records.of(edges[:-1], edges[1:], least=edges[0], most=edges[-1])
     if not seen.weight.size:
         return ()
-    notes = []
-    sides = [
-        ("above", 1, seen.lower, seen.upper, seen.most.max() < support[1]),
-        ("below", -1, seen.upper, seen.lower, seen.least.min() > support[0]),
-    ]
-    for word, sign, inner, outer, truncated in sides:
-        finite = np.where(np.isinf(outer), inner, outer)
-        last = sign * np.max(sign * finite, where=np.isfinite(finite), initial=-np.inf)
-        if truncated or np.any(np.isinf(outer) & (inner == last)):
-            basis = "" if mean is None else ", scaled to the known mean"
-            notes.append(
-                f"The data do not show the density {word} {last:g}. There it is the prior's "
-                f"smooth continuation{basis}, on which the moments and the Gini depend."
-            )
-    return tuple(notes)
+    below = _sight(-seen.upper, -seen.lower, -seen.least)
+    above = _sight(seen.lower, seen.upper, seen.most)
+    basis = "" if mean is None else ", fitted to the known mean"
+    return tuple(
+        f"The data do not show the density {word} {limit:g}. There it is the prior's smooth "
+        f"continuation{basis}, on which the moments and the Gini depend."
+        for word, limit in (("above", above), ("below", -below))
+        if support[0] < limit < support[1]
+    )
+
+
+def _sight(lower: np.ndarray, upper: np.ndarray, most: np.ndarray) -> float:
+    """Return the point above which values are known only to lie there, or were not recorded."""
+    is_open = np.isinf(upper)
+    last = lower[is_open].max(initial=-np.inf)
+    return float(last if last >= upper[~is_open].max(initial=-np.inf) else most.max())

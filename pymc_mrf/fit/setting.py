@@ -41,15 +41,25 @@ class Setting(NamedTuple):
         atoms = _read_atoms(point_masses, brackets, bounds)
         return cls(bounds, partition, n_cells, guess, constraints, atoms)
 
+    def breadth(self) -> float:
+        """Return the length of the stretch in which values are expected, or zero if unknown."""
+        if self.cells is not None:
+            return float(self.cells.widths[self.cells.finite].sum())
+        ends = self.support if self.guess is None else self._guessed_values()
+        return float(np.nan_to_num(np.ptp(ends), posinf=0))
+
+    def _guessed_values(self) -> np.ndarray:
+        quantile = self.guess.ppf if hasattr(self.guess, "ppf") else self.guess.icdf
+        lower, upper = self.guess.cdf(np.array(self.support))
+        return np.asarray(quantile(np.linspace(lower, upper, 202)[1:-1]))
+
     def canvas(self, records: Records, mean: float | None) -> Canvas:
         """Return the user's cells, or cells that suit the data, the guess or a finite support."""
         if self.cells is not None:
             return canvas_on(self.cells)
         values, weights = stand_ins(records, self.support, mean)
         if values.size < 2 and self.guess is not None:
-            quantile = self.guess.ppf if hasattr(self.guess, "ppf") else self.guess.icdf
-            lower, upper = self.guess.cdf(np.array(self.support))
-            values = np.union1d(values, quantile(np.linspace(lower, upper, 202)[1:-1]))
+            values = np.union1d(values, self._guessed_values())
             weights = np.ones(values.size)
         if values.size < 2 and not np.isfinite(self.support).all():
             found = f"All the values equal {values[0]:g}" if values.size else "There are no data"
@@ -57,7 +67,7 @@ class Setting(NamedTuple):
                 f"{found}, so the density has no scale. Give a support with two finite ends, "
                 "cells, or a guess."
             )
-        if not values.size:
+        if values.size < 2:
             values, weights = np.linspace(*self.support, 5)[1:-1], np.ones(3)
         return choose_canvas(values, weights, self.support, self.n_cells)
 

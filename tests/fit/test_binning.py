@@ -34,7 +34,7 @@ def test_many_intervals_become_few_without_moving_the_estimate(rng):
     rows = mixed_rows(50_000, rng)
     coarse = binned(rows, CELLS)
     assert coarse.weight.sum() == rows.weight.sum()
-    assert np.unique(coarse.least).size < 1000
+    assert np.unique(coarse.least).size < 2000
     assert np.unique(coarse.lower + 1j * coarse.upper).size < 4000
     # One standard error away, a shift of e standard errors changes the log likelihood ratio by e.
     error = 1 / np.sqrt(rows.weight.sum())

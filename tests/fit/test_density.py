@@ -80,7 +80,7 @@ def test_prior_only_keeps_the_cells_and_drops_the_data(converged, posed, rng):
     prior = converged(x, prior_only=True, **options)
     np.testing.assert_array_equal(prior.cells.edges, posed(x, **options).canvas.cells.edges)
     assert not prior.model.observed_RVs
-    assert prior.draws.median().std() > 3 / np.sqrt(x.size)
+    assert np.log(prior.draws.median()).std() > 10 / np.sqrt(x.size)
     assert np.all(np.diff(prior.draws.pdf(np.linspace(0, 4, 30))) <= 1e-9)
 
 
@@ -180,8 +180,11 @@ def test_a_short_run_warns(rng):
 
 def test_a_repeat_call_compiles_nothing(rng):
     mrf.fit_density(rng.normal(size=300), random_seed=0)
+    # Seeded data would be in the disk cache after one run.
+    unseen = rng.gamma(3, size=1000) * np.random.default_rng().uniform(1, 2)
+    unseen[0] += np.random.default_rng().random()
     with event.install_recorder("numba:compile") as recorder:
-        mrf.fit_density(rng.gamma(rng.uniform(2, 5), size=1000), random_seed=0)
+        mrf.fit_density(unseen, random_seed=0)
     assert not recorder.buffer
 
 
