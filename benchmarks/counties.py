@@ -37,7 +37,12 @@ def compare(fit, truth):
         for draws, value in ((medians, truth.median_true), (ginis, truth.gini_true))
     ]
     converged = not any("converged" in note for note in fit.notes)
-    return medians.mean() / truth.median_true - 1, ginis.mean() - truth.gini_true, *covered, converged
+    return (
+        medians.mean() / truth.median_true - 1,
+        ginis.mean() - truth.gini_true,
+        *covered,
+        converged,
+    )
 
 
 def main():
@@ -48,7 +53,10 @@ def main():
         sample_size = max(SAMPLED * truth.households, 10)
         settings = {
             "Brackets and mean": {"mean": truth.mean_true},
-            f"The same, as a {SAMPLED:.0%} sample": {"mean": truth.mean_true, "effective_n": sample_size},
+            f"The same, as a {SAMPLED:.0%} sample": {
+                "mean": truth.mean_true,
+                "effective_n": sample_size,
+            },
             f"Brackets alone, as a {SAMPLED:.0%} sample": {"effective_n": sample_size},
         }
         for name, options in settings.items():

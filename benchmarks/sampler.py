@@ -27,7 +27,7 @@ def compare(problem, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", help=", ".join(PROBLEMS))
-    parser.add_argument("--seconds", type=float, default=6, help="CPU time to aim at for each run")
+    parser.add_argument("--seconds", type=float, default=4, help="CPU time to aim at for each run")
     options = parser.parse_args()
     for problem in options.problems or PROBLEMS:
         compare(problem, options.seconds)

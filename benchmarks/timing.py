@@ -3,31 +3,33 @@
 import logging
 import time
 import warnings
+from functools import partial
 from typing import NamedTuple
 
-import arviz as az
 import numpy as np
 import nutpie
 import pymc as pm
-import xarray as xr
+from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 import pymc_mrf as mrf
 
-CHAINS = 2
-MAX_STORED = 2e8
+MAX_STORED = 1e8
+# From 100 cells on, the low-rank adaptation's default warm-up takes minutes and swamps its rate.
+SHORT_WARM_UP = 200
 logging.getLogger("pymc").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", module="arviz_base")
 
 
 class Run(NamedTuple):
     name: str
     ess: float
+    tail_ess: float
     seconds: float
     fixed: float
     """The CPU seconds of a call that makes next to no draws."""
     compiling: float
-    r_hat: float
-    divergences: int = 0
+    divergences: int
 
     @property
     def rate(self):
@@ -35,9 +37,9 @@ class Run(NamedTuple):
 
     def __str__(self):
         return (
-            f"  {self.name:36} {self.rate:10,.1f} /s  ESS {self.ess:9,.0f} in {self.seconds:5.1f} s"
-            f"  fixed {self.fixed / self.seconds:4.0%}  compiling {self.compiling:4.1f} s"
-            f"  R-hat {self.r_hat:.3f}  divergences {self.divergences}"
+            f"  {self.name:36} {self.rate:9,.1f} /s  tail {self.tail_ess / self.seconds:8,.1f} /s"
+            f"  ESS {self.ess:8,.0f} in {self.seconds:4.1f} s  fixed {self.fixed / self.seconds:3.0%}"
+            f"  compiling {self.compiling:4.1f} s  divergences {self.divergences}"
         )
 
 
@@ -47,53 +49,65 @@ def cpu_time(call):
     return result, time.process_time() - start
 
 
-def diagnose(posterior):
-    """Return the least bulk ESS among every log p and the precision, and that one's R-hat."""
+def least_ess(posterior):
+    """Return the least bulk ESS among every log p and the precision, and a tail ESS.
+
+    The latter is the least among the 20 quantities whose bulk ESS is lowest.
+    """
     nu = posterior["nu"].values
-    log_p = nu - logsumexp(nu, axis=-1, keepdims=True)
+    series = nu - logsumexp(nu, axis=-1, keepdims=True)
     if "precision" in posterior:
-        log_p = np.dstack([log_p, posterior["precision"].values])
-    series = xr.Dataset({"x": (("chain", "draw", "cell"), log_p)})
-    ess = az.ess(series)["x"].values
-    return ess.min(), float(az.rhat(series.isel(cell=ess.argmin()))["x"])
+        series = np.dstack([series, posterior["precision"].values])
+    ess = partial(array_stats.ess, chain_axis=0, draw_axis=1)
+    bulk = ess(series)
+    return bulk.min(), ess(series[..., bulk.argsort()[:20]], method="tail", prob=0.05).min()
 
 
-def _measure(name, sample, compiling, seconds, cells):
-    """Run for about `seconds`, and at least so long that fixed costs are under a tenth."""
-    _, first = cpu_time(lambda: sample(1, tune=1))
-    _, fixed = cpu_time(lambda: sample(1, tune=1))
-    draws, limit = 1000, MAX_STORED / CHAINS / cells
+def _measure(name, sample, idle, seconds, cells, compiling=0):
+    """Run one chain for about `seconds`, and so long that the time of `idle` is under a tenth."""
+    _, first = cpu_time(idle)
+    _, fixed = cpu_time(idle)
+    draws, limit = 1000, MAX_STORED / cells
     trace, spent = cpu_time(lambda: sample(draws))
     while spent < max(0.7 * seconds, 10 * fixed) and draws < limit:
-        draws = min(draws * np.clip(1.2 * max(seconds, 12 * fixed) / spent, 2, 100), limit)
-        trace, spent = cpu_time(lambda draws=draws: sample(int(draws)))
-    ess, r_hat = diagnose(trace.posterior)
+        draws = int(min(draws * np.clip(1.2 * max(seconds, 12 * fixed) / spent, 2, 100), limit))
+        trace, spent = cpu_time(partial(sample, draws))
+    return _run(name, trace, spent, fixed, compiling + max(first - fixed, 0))
+
+
+def _run(name, trace, seconds, fixed, compiling):
     divergences = int(np.sum(trace.sample_stats.get("diverging", 0)))
-    return Run(name, ess, spent, fixed, compiling + max(first - fixed, 0), r_hat, divergences)
+    return Run(name, *least_ess(trace.posterior), seconds, fixed, compiling, divergences)
 
 
 def run_ours(model, seconds, name="pymc_mrf", **options):
-    def sample(draws, **tune):
+    def sample(draws, tune=None):
         step = mrf.SegmentRescaleMetropolis(model.free_RVs, model=model, **options)
+        quietly = {"quiet": True, "compute_convergence_checks": False}
         return pm.sample(
-            draws, **tune, step=step, model=model, chains=CHAINS, cores=1, random_seed=1,
-            quiet=True, compute_convergence_checks=False,
-        )  # fmt: skip
+            draws, tune=tune, step=step, model=model, chains=1, random_seed=1, **quietly
+        )
 
-    return _measure(name, sample, 0, seconds, model["nu"].type.shape[-1])
+    return _measure(name, sample, partial(sample, 1, 1), seconds, model["nu"].type.shape[-1])
 
 
 def run_nutpie(name, model, seconds, cells):
-    """Yield a run with the default adaptation and one with the low-rank adaptation."""
+    """Yield runs with the default adaptation and with the low-rank one.
+
+    On a fine grid the latter's rate leaves its warm-up out, as if the run were endless.
+    """
     names = [v for v in ("nu", "precision") if v in model.named_vars]
     compiled, compiling = cpu_time(lambda: nutpie.compile_pymc_model(model, var_names=names))
+
+    def sample(adaptation, draws, tune=None):
+        options = {"chains": 1, "seed": 1, "progress_bar": False, "save_warmup": False}
+        return nutpie.sample(compiled, draws=draws, tune=tune, adaptation=adaptation, **options)
+
     for adaptation in ("diag", "low_rank"):
-
-        def sample(draws, adaptation=adaptation, **tune):
-            with warnings.catch_warnings(action="ignore"):
-                return nutpie.sample(
-                    compiled, draws=draws, **{k: 10 for k in tune}, chains=CHAINS, cores=1, seed=1,
-                    adaptation=adaptation, progress_bar=False, save_warmup=False,
-                )  # fmt: skip
-
-        yield _measure(f"nutpie, {name}, {adaptation}", sample, compiling, seconds, cells)
+        label, run = f"nutpie, {name}, {adaptation}", partial(sample, adaptation)
+        if adaptation == "diag" or cells < 100:
+            yield _measure(label, run, partial(run, 1, 10), seconds, cells, compiling)
+        else:
+            _, warm_up = cpu_time(partial(run, 1, SHORT_WARM_UP))
+            trace, spent = cpu_time(partial(run, 2_000_000 // cells, SHORT_WARM_UP))
+            yield _run(f"{label}*", trace, max(spent - warm_up, spent / 20), 0, compiling)
