@@ -42,10 +42,8 @@ def tally(
 
 def _knots(x: np.ndarray, ties: np.ndarray | None) -> np.ndarray:
     """Return the distinct values of a pilot sample, or its heaps and some of its quantiles."""
-    # The pilot only decides where to count, so it has no need of the user's seed.
-    pilot = (
-        slice(None) if x.size <= CHUNK else np.random.default_rng(0).integers(x.size, size=CHUNK)
-    )
+    # The pilot only decides where to count, so it need not be a random sample.
+    pilot = np.linspace(0, x.size - 1, min(x.size, CHUNK)).round().astype(int)
     values, which = np.unique(x[pilot].astype(float), return_inverse=True)
     if values.size <= MAX_DISTINCT:
         return values

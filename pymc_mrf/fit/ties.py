@@ -65,6 +65,10 @@ class Ties(NamedTuple):
         # An end has neighbours on one side only, so it gets twice their trend.
         next_in, beyond = counts[[1, -2]], counts[[2, -3]]
         expected[[0, -1]] = 2 * next_in * np.maximum(next_in / beyond, 1)
+        if counts.size > 4:
+            # A bound may have cut an end's count short, so the next value follows the trend too.
+            trend = beyond * np.maximum(beyond / counts[[3, -4]], 1)
+            expected[[1, -2]] = np.maximum(expected[[1, -2]], trend)
         return np.asarray(expected)
 
     def interquartile_range(self) -> float:
