@@ -38,7 +38,8 @@ class Run(NamedTuple):
     def __str__(self):
         return (
             f"  {self.name:36} {self.rate:9,.1f} /s  tail {self.tail_ess / self.seconds:8,.1f} /s"
-            f"  ESS {self.ess:8,.0f} in {self.seconds:4.1f} s  fixed {self.fixed / self.seconds:3.0%}"
+            f"  ESS {self.ess:8,.0f} in {self.seconds:4.1f} s"
+            f"  fixed {self.fixed / self.seconds:3.0%}"
             f"  compiling {self.compiling:4.1f} s  divergences {self.divergences}"
         )
 

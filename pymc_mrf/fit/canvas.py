@@ -46,7 +46,7 @@ def choose_canvas(
     unit = max(np.sqrt(weights @ (t - mean) ** 2 / n), np.ptp(ends) / 50)
     # Outliers stretch the range, and must not take the cells away from the bulk.
     count = n_cells or int(default_cells(n) * np.clip(np.ptp(ends) / unit / 10, 1, 4))
-    grid = np.linspace(*ends, count + 1)
+    grid = np.linspace(ends[0], ends[1], count + 1)
     edges = warp.inverse(grid)
     edges[[0, -1]] = np.where(is_open, edges[[0, -1]], support)
     tails = np.abs(warp.inverse(ends + np.array([-unit, unit]) / 3) - edges[[0, -1]])

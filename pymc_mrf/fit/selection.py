@@ -29,7 +29,7 @@ def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
 
 def _waic(problem: Problem, options: dict[str, Any]) -> float:
     """Return Watanabe's estimate of the rows' expected log score."""
-    nu = sample(problem.model(), options)["posterior"]["nu"].values[0]
+    nu = np.asarray(sample(problem.model(), options)["posterior/nu"])[0]
     cells, rows = problem.canvas.cells, problem.rows
     p = np.exp(log_softmax(nu, axis=-1)).T
     exact = (rows.lower == rows.upper)[:, None]

@@ -73,7 +73,7 @@ def _scores(
 def _on_nodes(
     warp: Warp, values: np.ndarray, weights: np.ndarray, support: tuple[float, float]
 ) -> tuple[np.ndarray, float]:
-    """Share the data between equally spaced nodes; also return the log Jacobian of getting there."""
+    """Return the data shared between equally spaced nodes, and the log Jacobian."""
     t = warp(values)
     first, last = reach(t, weights, warp(np.array(support)))
     step = (last - first) / (NODES - 1)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.experimental import structref
 from numba.extending import intrinsic
 
@@ -26,24 +27,40 @@ SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in sorted(_KERNEL_FIL
 
 @structref.register
 class _RecordType(types.StructRef):
+    name: str
+
     def __init__(self, fields: Any) -> None:
         super().__init__(fields)
         self.name = f"Record_{sha256((SOURCE_DIGEST + self.name).encode()).hexdigest()[:16]}"
 
 
 class _Handle(structref.StructRefProxy):
-    pass
+    owner: Any
 
 
 structref.define_boxing(_RecordType, _Handle)
 
 
 @intrinsic
+def _borrow(typing_context: Any, value: Any) -> Any:
+    """Return an array that counts no references, which would cost a third of a small sweep."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(value, types.Array):
+            return impl_ret_borrowed(context, builder, value, args[0])
+        array = context.make_array(value)(context, builder, args[0])
+        array.meminfo = cgutils.get_null_value(array.meminfo.type)
+        return array._getvalue()
+
+    return value(value), generate
+
+
+@intrinsic
 def _as_record(typing_context: Any, named: Any) -> Any:
     record_type = _RecordType(list(zip(named.fields, named, strict=True)))
 
-    source = "; ".join(f"record.{field} = values.{field}" for field in named.fields)
-    scope = {"new": structref.new, "record_type": record_type}
+    source = "; ".join(f"record.{field} = borrow(values.{field})" for field in named.fields)
+    scope = {"new": structref.new, "borrow": _borrow, "record_type": record_type}
     exec(f"def fill(values): record = new(record_type); {source}; return record", scope)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -64,7 +81,9 @@ def pack(record: Any) -> Any:
     would be inspected field by field on every call.
     """
     fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
-    return _pack(type(record)(*fields))
+    handle = _pack(type(record)(*fields))
+    handle.owner = fields  # keeps the borrowed arrays alive
+    return handle
 
 
 @intrinsic

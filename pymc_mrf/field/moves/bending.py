@@ -72,7 +72,7 @@ def _invert_jacobian(chain: Chain, frame: Frame) -> float:
 
 @kernel
 def bend(chain: Chain, frame: Frame, x: np.ndarray) -> float:
-    """Undo `straighten` in place, by Newton's method. Return log det dy/dx, or NaN if that fails."""
+    """Undo `straighten` in place, by Newton's method; return log det dy/dx, or NaN."""
     bending, change = frame.bending, chain.work.deviation
     amounts, excess = bending.amounts, bending.excess
     amounts[:] = 0.0

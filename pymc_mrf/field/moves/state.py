@@ -59,7 +59,7 @@ class Sums(NamedTuple):
     bounds: np.ndarray
     """Sum j has `weights[bounds[j]:bounds[j + 1]]`, from cell `first[j]` on."""
     weights: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
 
 
 class Moments(NamedTuple):
@@ -73,7 +73,7 @@ class Moments(NamedTuple):
 class Patches(NamedTuple):
     """Heavy tails: the scaled terms of a patch share one gamma-distributed local precision."""
 
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
     size: np.ndarray
     df: float
 
