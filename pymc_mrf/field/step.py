@@ -1,6 +1,7 @@
 """`SegmentRescaleMetropolis`, the field's step method."""
 
 from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from pymc_mrf.mcmc.graphs import is_random, named_data, parents
 
 ACCEPTANCE = [f"mrf_accept_{move}" for move in MOVES]
 MAX_BORROWED = 16
+DRAWS_PER_TALLY = 10
 
 
 @dataclass_state
@@ -135,7 +137,7 @@ class SegmentRescaleMetropolis(BlockedStep):
         return self.__dict__ | {"_resume": self.learnt, "_ensemble": None, "_rows": None}
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
-        if self._ensemble is None or self._data_changed():
+        if self._ensemble is None or (self._data and self._data_changed()):
             self._begin(point)
         else:
             self._read(point)
@@ -147,12 +149,15 @@ class SegmentRescaleMetropolis(BlockedStep):
             if ensemble.gain:
                 ensemble.stop_tuning()
             ensemble.draw()
-        stats: dict[str, Any] = dict(zip(ACCEPTANCE, ensemble.acceptance(), strict=True))
-        stats["mrf_sweeps"] = ensemble.warmup.sweeps
-        self._last = dict(point)
+        # The running means hardly change, and reading them costs as much as a small sweep.
+        if self.tune or self._drawn % DRAWS_PER_TALLY == 0:
+            self._stats = dict(zip(ACCEPTANCE, ensemble.acceptance(), strict=True))
+            self._stats["mrf_sweeps"] = ensemble.warmup.sweeps
+        self._drawn += not self.tune
+        self._last = last = point.copy()
         for name in self._written:
-            self._last[name] = self._point[name].copy()
-        return dict(self._last), [stats]
+            last[name] = self._point[name].copy()
+        return last.copy(), [self._stats.copy()]
 
     def _data_changed(self) -> bool:
         return any(v.container.storage[0] is not seen for v, seen in self._seen_data)
@@ -161,6 +166,7 @@ class SegmentRescaleMetropolis(BlockedStep):
         """Read the data afresh, and start the chain."""
         self._seen_data = [(v, v.container.storage[0]) for v in self._data]
         self._point = {name: np.array(value) for name, value in point.items()}
+        self._drawn = 0
         self._written = [field.name for field in self.fields]
         if self.hyper is not None:
             self.hyper.bind(self._point)
@@ -199,10 +205,9 @@ class SegmentRescaleMetropolis(BlockedStep):
 
     def _read(self, point: PointType) -> None:
         """Take in what other steps have changed since the last draw."""
-        changed = {name for name, value in point.items() if value is not self._last[name]}
-        if not changed:
+        if all(map(is_, point.values(), self._last.values())):
             return
-        changed = {name for name in changed if not np.array_equal(point[name], self._point[name])}
+        changed = {name for name in point if not np.array_equal(point[name], self._point[name])}
         for name in changed:
             self._point[name][...] = point[name]
         for field, batch in self._rows.items():

@@ -27,6 +27,8 @@ class Table(NamedTuple):
         return cls(grid, slope * grid, 0.0)
 
     def at(self, value: float) -> float:
+        if self.grid.size == 2:
+            return value * self.log_z.item(1) / FAR
         return float(np.interp(value, self.grid, self.log_z))
 
 
