@@ -45,20 +45,17 @@ def wage_scores(wages, rng):
     for n in (2000, 14_000):
         train, test = np.split(rng.permutation(wages), [n])
         values, counts = np.unique(test, return_counts=True)
-        fits = [
-            mrf.fit_density(train, support=(0, None), rounding=rounding, random_seed=rng)
-            for rounding in (None, 0)
-        ]
+        fit = mrf.fit_density(train, support=(0, None), random_seed=rng)
         # Reflected at zero, to give it the same bound.
         kde = stats.gaussian_kde(train)
         grid = np.linspace(0, 1.1 * wages.max(), 5000)
         below = [kde.integrate_box_1d(-end, end) for end in grid]
-        cdfs = [fit.cdf for fit in fits] + [lambda x, g=grid, b=below: np.interp(x, g, b)]
+        cdfs = [fit.cdf, lambda x, g=grid, b=below: np.interp(x, g, b)]
         masses = [cdf(values + HEAP_SPACING) - cdf(values - HEAP_SPACING) for cdf in cdfs]
         # The far tail is left out, as the kernel estimate gives it no mass.
         bulk = values < 3000
         scores = [np.average(np.log(mass[bulk]), weights=counts[bulk]) for mass in masses]
-        yield f"{n:,}", *(f"{score:.4f}" for score in scores), listed(fits)
+        yield f"{n:,}", *(f"{score:.4f}" for score in scores)
 
 
 def to_fives(x, rng):
@@ -90,7 +87,7 @@ def main():
     rng = np.random.default_rng(0)
     wages = pd.read_csv(DATA / "cps1988_wages.csv")["wage"].to_numpy()
     table(["Wages", "`support`", "Modes", "Modes, cells doubled"], wage_modes(wages, rng))
-    header = ["Wages fitted", "Default", "`rounding=0`", "SciPy's KDE", "Modes of the two fits"]
+    header = ["Wages fitted", "`fit_density`", "SciPy's KDE"]
     table(header, wage_scores(wages, rng))
     table(["n", "Recorded", "Modes", "L1 error", "Noted as heaped"], simulated(rng))
 

@@ -44,6 +44,16 @@ class Atoms(NamedTuple):
         truncated = (rows.least > cells.edges[0]) | (rows.most < cells.edges[-1])
         return not (self.unsure.weight.size or truncated.any())
 
+    def mean_of_the_rest(
+        self, mean: float, error: float, continuous: Records
+    ) -> tuple[float, float]:
+        """Return the continuous part's mean and its error, with the point masses as counted."""
+        if not self.places.size:
+            return mean, error
+        counts = self.counts(continuous)
+        shares = counts / counts.sum()
+        return float((mean - shares[:-1] @ self.places) / shares[-1]), float(error / shares[-1])
+
     def draw(self, idata: DataTree, continuous: Records, rng: np.random.Generator) -> None:
         """Add exact draws of conjugate probabilities to the posterior."""
         posterior = idata["posterior"]

@@ -67,7 +67,8 @@ class Problem(NamedTuple):
     @property
     def samples_atoms(self) -> bool:
         """Whether the point masses belong in the model, not being independent of the field."""
-        independent = self.mean is None and self.atoms.are_conjugate(self.rows, self.canvas.cells)
+        separable = self.mean is None or self.rows.weight.size > 0
+        independent = separable and self.atoms.are_conjugate(self.rows, self.canvas.cells)
         return bool(self.atoms.places.size) and not independent
 
     def model(self) -> pm.Model:
@@ -82,7 +83,8 @@ class Problem(NamedTuple):
             else:
                 self._observe(nu, truncated=(self.rows.least, self.rows.most))
                 if self.mean is not None:
-                    CellMean("mean", nu, cells, sigma=self.mean[1], observed=self.mean[0])
+                    mean, error = self.atoms.mean_of_the_rest(*self.mean, self.rows)
+                    CellMean("mean", nu, cells, sigma=error, observed=mean)
         return model
 
     def fit(self, label: str, options: dict[str, Any]) -> DensityFit:

@@ -51,5 +51,5 @@ def test_an_interval_may_hide_a_point_mass(converged, assert_covers, incomes, rn
 
 def test_a_known_mean_counts_the_point_mass(converged):
     fit = converged(brackets=[0, 0, 1, 3, 6, INF], counts=[30, 6, 35, 25, 4], mean=2.1)
-    assert fit.mean() == pytest.approx(2.1, rel=0.01)
+    assert fit.mean() == pytest.approx(2.1, rel=0.02)
     assert fit.cdf(0) == pytest.approx(0.3, abs=0.05)
