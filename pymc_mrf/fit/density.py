@@ -11,6 +11,7 @@ from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.groups import GroupedFits, fit_groups
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.reading import Data
+from pymc_mrf.fit.selection import with_best_prior
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.report import DensityFit
 
@@ -127,6 +128,7 @@ def fit_density(
 
     def fit(rows: Data) -> DensityFit:
         problem = Problem.pose(rows, setting)
-        return (problem.without_data() if prior_only else problem).fit(str(name or "x"), options)
+        problem = problem.without_data() if prior_only else with_best_prior(problem, rng)
+        return problem.fit(str(name or "x"), options)
 
     return fit(data) if by is None else fit_groups(fit, data, by, setting)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from pymc_mrf.field.constraints import Unimodal
+from pymc_mrf.fit.prior import default_field
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.sampling import sample
 
@@ -18,9 +19,8 @@ def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
     """Return the problem with the prior that predicts its rows better."""
     setting, cells = problem.setting, problem.canvas.cells
     has_edge = any(not isinstance(constraint, Unimodal) for constraint in setting.constraints)
-    if not has_edge or setting.guess is not None or not problem.rows.weight.size:
-        return problem
-    if cells.finite.sum() < 4:
+    is_default = problem.prior is default_field and setting.guess is None
+    if not (has_edge and is_default and problem.rows.weight.size and cells.finite.sum() > 3):
         return problem
     kinked = problem._replace(canvas=problem.canvas._replace(kinked=True))
     options = TRIAL | {"random_seed": rng}

@@ -23,6 +23,8 @@ _KERNEL_FILES = [Path(__file__), _PACKAGE / "mcmc/banded.py", *_PACKAGE.glob("*/
 # numba's disk cache misses a change to a callee in another file. Naming every record type
 # after the kernels' source makes such a change a new signature.
 SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in sorted(_KERNEL_FILES))).hexdigest()
+# The function that makes the records is cached too, so its own signature must change as well.
+_VERSION = np.zeros(0, [(SOURCE_DIGEST, np.uint8)])
 
 
 @structref.register
@@ -70,7 +72,7 @@ def _as_record(typing_context: Any, named: Any) -> Any:
 
 
 @kernel
-def _pack(named: Any) -> Any:
+def _pack(named: Any, version: np.ndarray) -> Any:
     return _as_record(named)
 
 
@@ -81,7 +83,7 @@ def pack(record: Any) -> Any:
     would be inspected field by field on every call.
     """
     fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
-    handle = _pack(type(record)(*fields))
+    handle = _pack(type(record)(*fields), _VERSION)
     handle.owner = fields  # keeps the borrowed arrays alive
     return handle
 

@@ -61,7 +61,9 @@ def assert_same():
 
     def check(first, second, back=lambda x: x, tolerance=1e-9):
         close = {"rtol": tolerance, "atol": tolerance}
-        np.testing.assert_allclose(back(second.canvas.cells.edges), first.canvas.cells.edges, **close)
+        np.testing.assert_allclose(
+            back(second.canvas.cells.edges), first.canvas.cells.edges, **close
+        )
         np.testing.assert_allclose(second.canvas.guess, first.canvas.guess, **close)
         for ours, theirs in zip(first.rows[:4], second.rows[:4], strict=True):
             np.testing.assert_allclose(back(theirs), ours, **close)
