@@ -19,6 +19,8 @@ class Canvas(NamedTuple):
     unit: float
     """About one standard deviation of the data, on the axis."""
     n: float
+    heaped: bool = False
+    """Whether a sharp feature is more likely what is left of a heap than part of the density."""
     kinked: bool = False
     """Whether the density is to be straight between a few kinks or steps, instead of smooth."""
 

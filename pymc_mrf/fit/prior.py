@@ -13,6 +13,9 @@ from pymc_mrf.field.constraints import Constraint, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.canvas import Canvas
 
+# A fixed level would need a transform, which PyTensor would compile for each new canvas.
+LEVEL = (0, 0.01)
+
 
 def default_field(
     canvas: Canvas,
@@ -22,8 +25,7 @@ def default_field(
 ) -> TensorVariable:
     """Add the field `nu`, and the `precision` that it learns, to the current model."""
     terms = _kinked_terms(canvas, constraints) if canvas.kinked else _smooth_terms(canvas, guess)
-    # A fixed level would need a transform, which PyTensor would compile for each new canvas.
-    nu = MRFLogIntensity("nu", canvas.cells, **terms, level=(0, 0.01), per_unit=True, dims=dims)
+    nu = MRFLogIntensity("nu", canvas.cells, **terms, level=LEVEL, per_unit=True, dims=dims)
     if constraints:
         KnownShape("shape", nu, constraints)
     return nu
@@ -38,13 +40,13 @@ def _smooth_terms(canvas: Canvas, guess: Any) -> dict[str, Any]:
     unit, n = canvas.unit, max(canvas.n, 10)
     width = _length(canvas) / canvas.cells.finite.sum()
     # Cauchy scales add up where normal variances do, so this keeps the meaning on any grid.
-    refinement = unit / width / 10
+    refinement = 1.0 if canvas.heaped else unit / width / 10
     return {
         "gamma": refinement * unit * 3 * (10 / n) ** 3,
         "curvature": refinement * unit**3 * min(1, (50 / n) ** 0.8),
         "third": refinement * unit**5 * min(0.3, (n / 500) ** 1.5),
         "precision": pm.LogNormal("precision", -1.5, 1.5),
-        "df": 1,
+        "df": None if canvas.heaped else 1,
         "centre": canvas.guess if guess is None else guess,
         "axis": canvas.axis,
     }

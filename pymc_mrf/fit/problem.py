@@ -48,6 +48,8 @@ class Problem(NamedTuple):
         continuous = _as_evidence(rows, data, setting, mean)
         seen = continuous.recorded.join(atoms.unsure)
         canvas = setting.canvas(seen.scaled(continuous.worth), mean)
+        if isinstance(continuous, Unheaped) and continuous.heaps is not None:
+            canvas = canvas._replace(heaped=True)
         seen = seen.join(atoms.counted).within(support)
         report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
         if report is not None and data.brackets is not None:

@@ -17,12 +17,12 @@ MARGIN = 0.8
 
 def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
     """Return the problem with the prior that predicts its rows better."""
-    setting, cells = problem.setting, problem.canvas.cells
+    setting, canvas, cells = problem.setting, problem.canvas, problem.canvas.cells
     has_edge = any(not isinstance(constraint, Unimodal) for constraint in setting.constraints)
-    is_default = problem.prior is default_field and setting.guess is None
+    is_default = problem.prior is default_field and setting.guess is None and not canvas.heaped
     if not (has_edge and is_default and problem.rows.weight.size and cells.finite.sum() > 3):
         return problem
-    kinked = problem._replace(canvas=problem.canvas._replace(kinked=True))
+    kinked = problem._replace(canvas=canvas._replace(kinked=True))
     options = TRIAL | {"random_seed": rng}
     return kinked if _waic(kinked, options) > _waic(problem, options) + MARGIN else problem
 

@@ -12,6 +12,7 @@ from pymc_mrf.field.constraints import Constraint
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.dispersion import dispersion
+from pymc_mrf.fit.prior import LEVEL
 from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.stand_ins import stand_ins
 
@@ -104,6 +105,7 @@ def table_field(
         curvature=canvas.unit**3,
         precision=pm.LogNormal("precision", 1, 2),
         centre=canvas.guess if guess is None else guess,
+        level=LEVEL,
         per_unit=True,
         axis=canvas.axis,
         dims=dims,

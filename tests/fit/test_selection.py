@@ -11,12 +11,8 @@ def test_a_staircase_gets_the_kinked_prior(posed, rng):
 
 
 def test_a_smooth_density_keeps_the_smooth_prior(posed, rng):
-    problem = posed(
-        rng.gamma(2, size=20_000),
-        support=(0, None),
-        constraints=[mrf.LogConcave()],
-        random_seed=rng,
-    )
+    x = np.abs(rng.normal(size=200_000))
+    problem = posed(x, support=(0, None), constraints=[mrf.Decreasing()], random_seed=rng)
     assert not problem.canvas.kinked
 
 
