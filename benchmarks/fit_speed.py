@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -11,7 +12,7 @@ from numba.core import event
 import pymc_mrf as mrf
 from benchmarks.densities import TUNED_ON
 from benchmarks.problems import curvature_field, multinomial
-from benchmarks.timing import cpu_time, least_ess, run_nutpie
+from benchmarks.timing import cpu_time, run_peers, summarise
 from pymc_mrf.field.distribution import layout_of, parameters_of
 
 NEW_PROCESS = """
@@ -25,8 +26,8 @@ print(middle - start, time.perf_counter() - middle)
 """
 
 
-def same_model(fit, x):
-    """The default model, with its curvature terms non-centred given their local precisions.
+def like_model(fit, x):
+    """Like the default model, with its curvature terms non-centred given their local precisions.
 
     The other penalties stay as potentials, and the infinite cells are left out.
     """
@@ -55,16 +56,18 @@ def simpler_model(fit, x):
 
 
 def beside_nutpie(rng):
+    """Compare with one chain of nutpie: its warm-up, then draws until it has our ESS."""
     x = TUNED_ON["MW8 skewed bimodal"].sample(1000, rng)
     with event.install_recorder("numba:compile") as compilations:
-        fit, seconds = cpu_time(lambda: mrf.fit_density(x, random_seed=rng))
-    ess = least_ess(fit.idata.posterior)[0]
-    print(f"Repeat call: {seconds:.2f} s, ESS {ess:.0f}, {len(compilations.buffer)} compilations")
-    for build in (same_model, simpler_model):
-        with pm.Model() as peer:
-            build(fit, x)
-        for run in run_nutpie(build.__name__, peer, 4, len(fit.cells)):
-            print(f"{run}\n    takes {ess / run.rate / seconds:.1f} times as long to the same ESS")
+        calls = [cpu_time(partial(mrf.fit_density, x, random_seed=rng)) for _ in range(5)]
+    fits, times = zip(*calls, strict=True)
+    seconds, ess = np.median(times), np.median([summarise(f.idata.posterior).ess for f in fits])
+    print(f"Repeat calls: {np.round(times, 2)} s, {len(compilations.buffer)} compilations")
+    print(f"  median {seconds:.2f} s, ESS {ess:.0f}")
+    peers = {build.__name__: partial(build, fits[0], x) for build in (like_model, simpler_model)}
+    for run in run_peers(peers, len(fits[0].cells), seconds=4, patience=30):
+        ratio = (run.warm_up + ess / run.rate_after_warm_up) / seconds
+        print(f"{run}\n    takes {ratio:.1f} times as long to the same ESS", flush=True)
 
 
 if __name__ == "__main__":
@@ -76,4 +79,5 @@ if __name__ == "__main__":
     runs = [subprocess.check_output([sys.executable, "-c", NEW_PROCESS]).split() for _ in range(3)]
     imported, fitted = np.median(np.array(runs, float), axis=0)
     print(f"New process: import pymc {imported:.2f} s, then import and fit {fitted:.2f} s")
+    print(f"  which is {fitted / imported:.2f} times the import")
     beside_nutpie(rng)

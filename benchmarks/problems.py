@@ -64,11 +64,16 @@ def wages(size):
     return ours, {"centred": partial(peer, True), "increments": partial(peer, False)}
 
 
+def whitening_basis(size, order, weight):
+    """Return the modes of a penalty on differences, smoothest first, scaled to their prior sd."""
+    differences = np.diff(np.eye(size), order, axis=0)
+    eigenvalues, basis = np.linalg.eigh(weight * differences.T @ differences)
+    return np.ascontiguousarray(basis[:, order:] / np.sqrt(eigenvalues[order:]))
+
+
 def curvature_field(size, curvature, precision, centred_modes):
     """Build the curvature prior in its eigenbasis, with the smoothest modes centred."""
-    dips = np.diff(np.eye(size), 2, axis=0) / 2
-    eigenvalues, basis = np.linalg.eigh(curvature * dips.T @ dips)
-    basis = np.ascontiguousarray(basis[:, 2:] / np.sqrt(eigenvalues[2:]))
+    basis = whitening_basis(size, 2, curvature / 4)  # A dip is half a second difference.
     sd, parts = precision**-0.5, []
     if centred_modes:
         parts.append(pm.Normal("smooth", 0, sd, shape=centred_modes))
@@ -125,16 +130,20 @@ def negative_binomial():
         nu = mrf.MRFLogIntensity("nu", cells, gamma=gamma, level=(0, 5))
         pm.NegativeBinomial("y", mu=pt.exp(nu), alpha=5, observed=counts)
 
-    def peer(centred):
-        if centred:
+    def peer(form):
+        if form == "centred":
             nu = pm.Flat("nu", shape=1000, initval=np.full(1000, 2.0))
             pm.Potential("q", -gamma / 2 * pt.sum(pt.diff(nu) ** 2) - (nu.mean() / 5) ** 2 / 2)
         else:
-            path = pt.concatenate([[0], pm.Normal("steps", shape=999).cumsum() / np.sqrt(gamma)])
+            z = pm.Normal("z", shape=999)
+            if form == "increments":
+                path = pt.concatenate([[0], z.cumsum() / np.sqrt(gamma)])
+            else:
+                path = pt.dot(whitening_basis(1000, 1, gamma), z)
             nu = pm.Deterministic("nu", path - path.mean() + pm.Normal("level", 0, 5))
         pm.NegativeBinomial("y", mu=pt.exp(nu), alpha=5, observed=counts)
 
-    return ours, {"centred": partial(peer, True), "increments": partial(peer, False)}
+    return ours, {form: partial(peer, form) for form in ("centred", "increments", "eigenbasis")}
 
 
 def brackets(n):

@@ -1,5 +1,6 @@
 """Growth with the number of cells, the paper's two kinds of move, and the cost of prior draws."""
 
+import timeit
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,7 @@ import pymc as pm
 
 import pymc_mrf as mrf
 from benchmarks.problems import wages
-from benchmarks.timing import cpu_time, run_ours
+from benchmarks.timing import run_ours
 
 
 def working_memory(model):
@@ -41,5 +42,6 @@ if __name__ == "__main__":
             "1,000 prior draws": lambda: pm.sample_prior_predictive(1000),
         }
         for name, call in calls.items():
-            first, *later = (cpu_time(call)[1] for _ in range(6))
+            # By the clock, since chains may run in other processes.
+            first, *later = timeit.repeat(call, number=1, repeat=6)
             print(f"{name}: {np.median(later):.2f} s, after a first call of {first:.2f} s")

@@ -10,38 +10,76 @@ import numpy as np
 import nutpie
 import pymc as pm
 from arviz_stats.base import array_stats
-from scipy.special import logsumexp
+from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 import pymc_mrf as mrf
 
-MAX_STORED = 1e8
-# From 100 cells on, the low-rank adaptation's default warm-up takes minutes and swamps its rate.
+MAX_STORED = 5e7
+# From 100 cells on, the low-rank adaptation's default warm-up takes minutes.
 SHORT_WARM_UP = 200
 logging.getLogger("pymc").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="arviz_base")
+threadpool_limits(1)  # Idle BLAS threads spin, which would count as CPU time.
+
+
+class Summary(NamedTuple):
+    ess: float
+    """The least bulk ESS among every log p and the precision."""
+    spread_ess: float
+    """The least ESS of their standard deviations, which antithetic draws do not flatter."""
+    draws: int
+    means: np.ndarray
+    errors: np.ndarray
+
+    def largest_z(self, other):
+        return np.max(np.abs(self.means - other.means) / np.hypot(self.errors, other.errors))
+
+
+def summarise(posterior):
+    series = log_softmax(posterior["nu"].values, axis=-1)
+    if "precision" in posterior:
+        series = np.dstack([series, np.log(posterior["precision"].values)])
+    ess = partial(array_stats.ess, chain_axis=0, draw_axis=1)
+    bulk = ess(series)
+    means, errors = series.mean((0, 1)), series.std((0, 1)) / np.sqrt(bulk)
+    return Summary(bulk.min(), ess(series, method="sd").min(), series[..., 0].size, means, errors)
 
 
 class Run(NamedTuple):
     name: str
-    ess: float
-    tail_ess: float
+    summary: Summary
+    divergences: int
     seconds: float
     fixed: float
     """The CPU seconds of a call that makes next to no draws."""
     compiling: float
-    divergences: int
+    warm_up: float = 0
+    """The part of `seconds` before the first kept draw. Measured for nutpie only."""
 
     @property
     def rate(self):
-        return self.ess / self.seconds
+        return self.summary.ess / self.seconds
+
+    @property
+    def rate_after_warm_up(self):
+        return self.summary.ess / (self.seconds - self.warm_up)
+
+    @property
+    def spread_rate(self):
+        return self.summary.spread_ess / self.seconds
 
     def __str__(self):
-        return (
-            f"  {self.name:36} {self.rate:9,.1f} /s  tail {self.tail_ess / self.seconds:8,.1f} /s"
-            f"  ESS {self.ess:8,.0f} in {self.seconds:4.1f} s"
-            f"  fixed {self.fixed / self.seconds:3.0%}"
-            f"  compiling {self.compiling:4.1f} s  divergences {self.divergences}"
+        line = (
+            f"  {self.name:36} {self.rate:9,.1f} /s"
+            f"  sd {self.spread_rate:8,.1f} /s"
+            f"  ESS {self.summary.ess:7,.0f} of {self.summary.draws:7,} in {self.seconds:4.1f} s"
+            f"  fixed {self.fixed / self.seconds:3.0%}  compiling {self.compiling:4.1f} s"
         )
+        if self.warm_up:
+            line += f"  warm-up {self.warm_up:.1f} s, then {self.rate_after_warm_up:,.1f} /s"
+            line += f"  divergences {self.divergences}"
+        return line
 
 
 def cpu_time(call):
@@ -50,65 +88,84 @@ def cpu_time(call):
     return result, time.process_time() - start
 
 
-def least_ess(posterior):
-    """Return the least bulk ESS among every log p and the precision, and a tail ESS.
-
-    The latter is the least among the 20 quantities whose bulk ESS is lowest.
-    """
-    nu = posterior["nu"].values
-    series = nu - logsumexp(nu, axis=-1, keepdims=True)
-    if "precision" in posterior:
-        series = np.dstack([series, posterior["precision"].values])
-    ess = partial(array_stats.ess, chain_axis=0, draw_axis=1)
-    bulk = ess(series)
-    return bulk.min(), ess(series[..., bulk.argsort()[:20]], method="tail", prob=0.05).min()
-
-
-def _measure(name, sample, idle, seconds, cells, compiling=0):
+def _measure(name, sample, idle, seconds, cells):
     """Run one chain for about `seconds`, and so long that the time of `idle` is under a tenth."""
     _, first = cpu_time(idle)
     _, fixed = cpu_time(idle)
-    draws, limit = 1000, MAX_STORED / cells
-    trace, spent = cpu_time(lambda: sample(draws))
+    draws, limit = 1000, MAX_STORED // cells
+    trace, spent = cpu_time(partial(sample, draws))
     while spent < max(0.7 * seconds, 10 * fixed) and draws < limit:
         draws = int(min(draws * np.clip(1.2 * max(seconds, 12 * fixed) / spent, 2, 100), limit))
         trace, spent = cpu_time(partial(sample, draws))
-    return _run(name, trace, spent, fixed, compiling + max(first - fixed, 0))
-
-
-def _run(name, trace, seconds, fixed, compiling):
     divergences = int(np.sum(trace.sample_stats.get("diverging", 0)))
-    return Run(name, *least_ess(trace.posterior), seconds, fixed, compiling, divergences)
+    return Run(name, summarise(trace.posterior), divergences, spent, fixed, max(first - fixed, 0))
 
 
-def run_ours(model, seconds, name="pymc_mrf", **options):
+def run_ours(model, seconds, name="pymc_mrf", seed=1, **options):
     def sample(draws, tune=None):
         step = mrf.SegmentRescaleMetropolis(model.free_RVs, model=model, **options)
         quietly = {"quiet": True, "compute_convergence_checks": False}
         return pm.sample(
-            draws, tune=tune, step=step, model=model, chains=1, random_seed=1, **quietly
+            draws, tune=tune, step=step, model=model, chains=1, random_seed=seed, **quietly
         )
 
     return _measure(name, sample, partial(sample, 1, 1), seconds, model["nu"].type.shape[-1])
 
 
-def run_nutpie(name, model, seconds, cells):
-    """Yield runs with the default adaptation and with the low-rank one.
+class Peer:
+    """A model compiled for nutpie."""
 
-    On a fine grid the latter's rate leaves its warm-up out, as if the run were endless.
-    """
-    names = [v for v in ("nu", "precision") if v in model.named_vars]
-    compiled, compiling = cpu_time(lambda: nutpie.compile_pymc_model(model, var_names=names))
+    def __init__(self, name, build, cells, seed=1):
+        self.name, self.cells, self.seed = name, cells, seed
+        with pm.Model() as model:
+            build()
+        names = [v for v in ("nu", "precision") if v in model.named_vars]
+        compile_model = partial(nutpie.compile_pymc_model, model, var_names=names)
+        self.compiled, self.compiling = cpu_time(compile_model)
 
-    def sample(adaptation, draws, tune=None):
-        options = {"chains": 1, "seed": 1, "progress_bar": False, "save_warmup": False}
-        return nutpie.sample(compiled, draws=draws, tune=tune, adaptation=adaptation, **options)
+    def run(self, adaptation, seconds, patience):
+        """Time a chain, or raise `TimeoutError` if its warm-up outlasts `patience` seconds.
 
+        The chain is stopped once it has drawn for nine times its warm-up, but for no less than
+        `seconds` and no more than twice that.
+        """
+        name = f"nutpie, {self.name}, {adaptation}"
+        options = {"chains": 1, "seed": self.seed, "progress_bar": False, "save_warmup": False}
+        sample = partial(nutpie.sample, self.compiled, adaptation=adaptation, **options)
+        sample(draws=1, tune=10)  # The first call is slower.
+        _, fixed = cpu_time(partial(sample, draws=1, tune=10))
+        tune = SHORT_WARM_UP if adaptation == "low_rank" and self.cells >= 100 else None
+        draws = int(MAX_STORED / self.cells)
+        start, warm_up, kept = time.process_time(), 0, 0
+
+        def watch(chains):
+            nonlocal warm_up, kept
+            if not kept:
+                warm_up = time.process_time() - start
+            kept = max(chains[0].finished_draws - (chains[0].total_draws - draws), 0)
+
+        watching = {"blocking": False, "progress_callback": watch, "progress_rate": 20}
+        chain = sample(draws=draws, tune=tune, **watching)
+        while kept < draws:
+            time.sleep(0.05)
+            spent = time.process_time() - start
+            if not kept and spent > patience:
+                chain.cancel()
+                raise TimeoutError(f"  {name:36} still warming up after {patience:.0f} s")
+            if kept >= 10 and spent - warm_up > np.clip(9 * warm_up, seconds, 2 * seconds):
+                break
+        trace = chain.abort()
+        spent, divergences = time.process_time() - start, int(trace.sample_stats["diverging"].sum())
+        summary = summarise(trace.posterior)
+        return Run(name, summary, divergences, spent, fixed, self.compiling, warm_up)
+
+
+def run_peers(builders, cells, seconds, patience, seed=1):
+    """Yield each model's run with the default adaptation, then with the low-rank one."""
+    peers = [Peer(name, build, cells, seed) for name, build in builders.items()]
     for adaptation in ("diag", "low_rank"):
-        label, run = f"nutpie, {name}, {adaptation}", partial(sample, adaptation)
-        if adaptation == "diag" or cells < 100:
-            yield _measure(label, run, partial(run, 1, 10), seconds, cells, compiling)
-        else:
-            _, warm_up = cpu_time(partial(run, 1, SHORT_WARM_UP))
-            trace, spent = cpu_time(partial(run, 2_000_000 // cells, SHORT_WARM_UP))
-            yield _run(f"{label}*", trace, max(spent - warm_up, spent / 20), 0, compiling)
+        for peer in peers:
+            try:
+                yield peer.run(adaptation, seconds, patience)
+            except TimeoutError as error:
+                print(error, flush=True)
