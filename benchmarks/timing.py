@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import pymc_mrf as mrf
 
 MAX_STORED = 5e7
-# From 100 cells on, the low-rank adaptation's default warm-up takes minutes.
+# The low-rank default of 800 steps takes half a minute even on 200 cells.
 SHORT_WARM_UP = 200
 logging.getLogger("pymc").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="arviz_base")
@@ -71,7 +71,7 @@ class Run(NamedTuple):
 
     def __str__(self):
         line = (
-            f"  {self.name:36} {self.rate:9,.1f} /s"
+            f"  {self.name:40} {self.rate:9,.1f} /s"
             f"  sd {self.spread_rate:8,.1f} /s"
             f"  ESS {self.summary.ess:7,.0f} of {self.summary.draws:7,} in {self.seconds:4.1f} s"
             f"  fixed {self.fixed / self.seconds:3.0%}  compiling {self.compiling:4.1f} s"
@@ -134,7 +134,8 @@ class Peer:
         sample = partial(nutpie.sample, self.compiled, adaptation=adaptation, **options)
         sample(draws=1, tune=10)  # The first call is slower.
         _, fixed = cpu_time(partial(sample, draws=1, tune=10))
-        tune = SHORT_WARM_UP if adaptation == "low_rank" and self.cells >= 100 else None
+        tune = SHORT_WARM_UP if adaptation == "low_rank" and self.cells >= 1000 else None
+        name += f", tune {tune}" if tune else ""
         draws = int(MAX_STORED / self.cells)
         start, warm_up, kept = time.process_time(), 0, 0
 
@@ -151,7 +152,7 @@ class Peer:
             spent = time.process_time() - start
             if not kept and spent > patience:
                 chain.cancel()
-                raise TimeoutError(f"  {name:36} still warming up after {patience:.0f} s")
+                raise TimeoutError(f"  {name:40} still warming up after {patience:.0f} s")
             if kept >= 10 and spent - warm_up > np.clip(9 * warm_up, seconds, 2 * seconds):
                 break
         trace = chain.abort()
