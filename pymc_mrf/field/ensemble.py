@@ -90,6 +90,8 @@ class Ensemble:
 
     def stop_tuning(self) -> None:
         self._set_gain(0.0)
+        for jump in self.jumps:
+            jump.antithetic = self.warmup.has_room()
         for sampler in self.samplers:
             if self.warmup.has_room():
                 sampler.tuning["turn"] = LONG_TURN

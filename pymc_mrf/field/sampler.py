@@ -23,6 +23,8 @@ TURN = 0.55 * np.pi
 # Overshooting makes successive draws antithetic. That sharpens means and blunts spreads.
 LONG_TURN = 0.76 * np.pi
 ACCEPTANCE = 0.95
+# On few cells one more step costs little beside recording a draw, and spares skewed cells.
+FEW_CELLS, CHEAP_ACCEPTANCE = 100, 0.98
 # Walls and foreign terms make accuracy dearer.
 COSTLY_ACCEPTANCE = 0.88
 # Below this step size, bouncing off the walls is cheaper than folding them away.
@@ -57,7 +59,11 @@ class FieldSampler:
             for _ in range(2)
         )
         enabled = [move in moves for move in MOVES]
-        acceptance = COSTLY_ACCEPTANCE if layout.walls or foreign else ACCEPTANCE
+        acceptance = CHEAP_ACCEPTANCE if layout.size < FEW_CELLS else ACCEPTANCE
+        if layout.walls or foreign:
+            acceptance = COSTLY_ACCEPTANCE
+        elif not built.markov:
+            acceptance = ACCEPTANCE
         self.chain = Chain(
             x=np.zeros(layout.size + PAD),
             trial=np.zeros(layout.size + PAD),

@@ -7,6 +7,7 @@ import numpy as np
 
 TARGET_ACCEPTANCE = 0.4
 TAIL_DF = 4
+OVERSHOOT = 0.6
 
 
 @dataclass
@@ -28,11 +29,17 @@ class Independent:
     centre: float = 0.0
     scale: float = 0.0
     acceptance: float = 0.0
+    antithetic: bool = False
+    """Propose on the far side of the centre, by a step that leaves the fitted normal invariant."""
     seen: list[float] = field(default_factory=list)
 
     def propose(self, value: float, rng: np.random.Generator) -> tuple[float, float]:
         """Return a proposal and its log Hastings ratio."""
-        new, old = rng.standard_t(TAIL_DF), (value - self.centre) / self.scale
+        old = (value - self.centre) / self.scale
+        if self.antithetic:
+            new = -OVERSHOOT * old + math.sqrt(1 - OVERSHOOT**2) * rng.standard_normal()
+            return self.centre + self.scale * new, (new**2 - old**2) / 2
+        new = rng.standard_t(TAIL_DF)
         ratio = (TAIL_DF + 1) / 2 * math.log((TAIL_DF + new**2) / (TAIL_DF + old**2))
         return self.centre + self.scale * new, ratio
 
