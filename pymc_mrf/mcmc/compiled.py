@@ -1,6 +1,8 @@
 """How kernels are compiled, given their records, and allowed to call back into Python."""
 
+import re
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from math import factorial
 from pathlib import Path
@@ -11,29 +13,43 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.experimental import structref
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 # Infinities and NaN keep their meaning, since they are how a proposal is refused.
-kernel: Callable[[Any], Any] = njit(
-    cache=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
-)
+_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+kernel: Callable[[Any], Any] = njit(**_OPTIONS)
+inlined: Callable[[Any], Any] = njit(**_OPTIONS, forceinline=True)
 
-_PACKAGE = Path(__file__).parents[1]
-_KERNEL_FILES = [Path(__file__), _PACKAGE / "mcmc/banded.py", *_PACKAGE.glob("*/moves/*.py")]
-# numba's disk cache misses a change to a callee in another file. Naming every record type
-# after the kernels' source makes such a change a new signature.
-SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in sorted(_KERNEL_FILES))).hexdigest()
-# The function that makes the records is cached too, so its own signature must change as well.
-_VERSION = np.zeros(0, [(SOURCE_DIGEST, np.uint8)])
+_ROOT = Path(__file__).parents[2]
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Digest the kernels that can take a record of `module`, and all that they import.
+
+    numba's disk cache misses a change to a callee in another file. Naming every record type
+    after this digest makes such a change a new signature.
+    """
+    home = _ROOT / f"{module.replace('.', '/')}.py"
+    waiting = {*home.parent.glob("*.py")} if home.parent.name == "moves" else {home}
+    sources: dict[Path, str] = {}
+    while waiting:
+        path = waiting.pop()
+        sources[path] = path.read_text(encoding="utf-8")
+        imported = re.findall(r"^from (pymc_mrf\S+) import", sources[path], re.MULTILINE)
+        waiting |= {_ROOT / f"{name.replace('.', '/')}.py" for name in imported} - sources.keys()
+    return sha256("".join(sorted(sources.values())).encode()).hexdigest()
 
 
 @structref.register
 class _RecordType(types.StructRef):
     name: str
 
-    def __init__(self, fields: Any) -> None:
+    def __init__(self, fields: Any, kind: type) -> None:
         super().__init__(fields)
-        self.name = f"Record_{sha256((SOURCE_DIGEST + self.name).encode()).hexdigest()[:16]}"
+        self.kind = kind
+        digest = sha256((_source_digest(kind.__module__) + self.name).encode()).hexdigest()
+        self.name = f"{kind.__name__}_{digest[:16]}"
 
 
 class _Handle(structref.StructRefProxy):
@@ -59,7 +75,7 @@ def _borrow(typing_context: Any, value: Any) -> Any:
 
 @intrinsic
 def _as_record(typing_context: Any, named: Any) -> Any:
-    record_type = _RecordType(list(zip(named.fields, named, strict=True)))
+    record_type = _RecordType(list(zip(named.fields, named, strict=True)), named.instance_class)
 
     source = "; ".join(f"record.{field} = borrow(values.{field})" for field in named.fields)
     scope = {"new": structref.new, "borrow": _borrow, "record_type": record_type}
@@ -83,9 +99,31 @@ def pack(record: Any) -> Any:
     would be inspected field by field on every call.
     """
     fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
-    handle = _pack(type(record)(*fields), _VERSION)
+    # The function that makes the handle is cached too, so its own signature must change as well.
+    version = np.zeros(0, [(_source_digest(type(record).__module__), np.uint8)])
+    handle = _pack(type(record)(*fields), version)
     handle.owner = fields  # keeps the borrowed arrays alive
     return handle
+
+
+def generic(stub: Any) -> Any:
+    """Make `stub` a kernel whose body depends on the kind of record that comes first.
+
+    Decorate each body with `stub.register(RecordClass)`, in place of `kernel`. The choice is made
+    when a caller is compiled.
+    """
+    bodies: dict[type, Any] = {}
+
+    def choose(*arguments: Any) -> Any:
+        body = bodies[arguments[0].kind]
+        return lambda *arguments: body(*arguments)
+
+    def register(kind: type) -> Callable[[Any], Any]:
+        return lambda body: bodies.setdefault(kind, kernel(body))
+
+    overload(stub)(choose)
+    stub.register = register
+    return stub
 
 
 @intrinsic
