@@ -35,6 +35,11 @@ class FieldRV(PythonRV):
     _print_name = ("MRFLogIntensity", "\\operatorname{MRFLogIntensity}")
 
 
+def is_field(variable: Variable) -> bool:
+    op = getattr(variable.owner, "op", None)
+    return isinstance(getattr(op, "core_op", op), FieldRV)
+
+
 def layout_of(variable: Variable) -> Layout | None:
     """Return the layout of an `MRFLogIntensity` variable, or `None` for any other."""
     op = getattr(variable.owner, "op", None)

@@ -8,8 +8,9 @@ import pytensor.tensor as pt
 from pymc import Model
 from pytensor.graph.basic import Variable
 
-from pymc_mrf.field.reading import FieldReading, Point, Smoothing, closed_form_prior
+from pymc_mrf.field.reading import FieldReading, Smoothing, closed_form_prior
 from pymc_mrf.mcmc.graphs import Reader, term_parents
+from pymc_mrf.mcmc.step import Point
 
 
 class ModelHyperparameters:

@@ -25,8 +25,7 @@ from pymc_mrf.field.recognition import Likelihood, Recogniser, unwrap
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import gradient
 from pymc_mrf.mcmc.graphs import Reader, current_value, is_random, named_data, parents, term_parents
-
-Point = dict[str, np.ndarray]
+from pymc_mrf.mcmc.step import Point
 
 
 class FieldReading:

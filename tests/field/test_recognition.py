@@ -104,7 +104,7 @@ def each(single, batches):
 @pytest.mark.parametrize(("likelihood", "shape"), each(PLAIN, PLAIN_BATCHES))
 def test_plain_forms_reduce_to_arrays_that_equal_their_logp(likelihood, shape):
     model = build(likelihood, shape)
-    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).fields
+    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plan.fields
     assert field.foreign_terms == []
     arrays, logp = field.evidence(model.initial_point()), evaluator(model, model.observedlogp)
     misses = [

@@ -25,6 +25,7 @@ PINNED_LEVEL = 2
 
 MOVES = ("hamiltonian", "segment", "gibbs", "level", "smoothing")
 HAMILTONIAN, SEGMENT, GIBBS, LEVEL, SMOOTHING = range(len(MOVES))
+ACCEPTANCE_STATS = [f"mrf_accept_{move}" for move in MOVES]
 BLOCK, TENT, HINGE = range(3)
 
 TUNING = np.dtype(

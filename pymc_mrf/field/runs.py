@@ -1,0 +1,121 @@
+"""Fields on a line within a model: how the step reads them, and one chain of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pymc import Model
+from pymc.exceptions import SamplingError
+from pytensor.graph.basic import Variable
+
+from pymc_mrf.field.ensemble import Ensemble
+from pymc_mrf.field.hyperparameters import ModelHyperparameters
+from pymc_mrf.field.moves.state import ACCEPTANCE_STATS
+from pymc_mrf.field.reading import FieldReading, Smoothing
+from pymc_mrf.field.sampler import FieldSampler
+from pymc_mrf.mcmc.graphs import is_random
+from pymc_mrf.mcmc.step import Point
+
+
+class LinePlan:
+    """What all the chains share: the model, read once."""
+
+    def __init__(
+        self,
+        model: Model,
+        fields: list[Variable],
+        hyper: list[Variable],
+        shapes: Mapping[Variable, tuple[int, ...]],
+        moves: Sequence[str],
+        options: Mapping[str, Any],
+    ) -> None:
+        moved, self.moves = {*fields, *hyper}, moves
+        self.fields = [FieldReading(model, rv, shapes[rv], moved, options) for rv in fields]
+        self.smoothings = [
+            Smoothing(model, field, options)
+            for field in self.fields
+            if not field.opaque
+            and is_random(field.parameters.precision + field.parameters.centre[..., 0])
+        ]
+        self.hyper = None
+        if hyper:
+            self.hyper = ModelHyperparameters(model, hyper, self.fields, self.smoothings, options)
+        self.written = [model.rvs_to_values[rv].name for rv in fields + hyper]
+
+    def begin(
+        self, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
+    ) -> "LineRun":
+        return LineRun(self, point, rng, tune, draws, learnt)
+
+
+class LineRun(Ensemble):
+    """An ensemble that keeps a model's point up to date, and follows other steps' changes."""
+
+    def __init__(
+        self,
+        plan: LinePlan,
+        point: Point,
+        rng: np.random.Generator,
+        tune: int,
+        draws: int,
+        learnt: Any,
+    ) -> None:
+        self.plan, self.point = plan, point
+        if plan.hyper is not None:
+            plan.hyper.bind(point)
+        self.batches = {field: field.samplers(point, plan.moves, rng) for field in plan.fields}
+        for smoothing in plan.smoothings:
+            smoothing.tabulate()
+        self._read_smoothing()
+        samplers = [sampler for batch in self.batches.values() for sampler in batch]
+        rows = [row for field in plan.fields for row in field.rows(point)]
+        super().__init__(samplers, tune, plan.hyper, rows, draws)
+        if learnt is not None:
+            self.restore(learnt)
+        for field, batch in self.batches.items():
+            for sampler, row in zip(batch, field.rows(point), strict=True):
+                if learnt is None:
+                    _start(field, sampler, row)
+                else:
+                    sampler.x[:] = row
+        if plan.hyper is not None and not np.isfinite(plan.hyper.log_rest(rows)):
+            raise SamplingError(f"The model has no density at the start of {plan.hyper.names}.")
+
+    def read(self, changed: set[str]) -> None:
+        for field, batch in self.batches.items():
+            if field.name in changed:
+                for sampler, row in zip(batch, field.rows(self.point), strict=True):
+                    sampler.x[:] = row
+            if any(changed.intersection(reader.names) for _, reader in field.likelihoods):
+                for sampler, evidence in zip(batch, field.evidence(self.point), strict=True):
+                    sampler.set_evidence(evidence)
+        self._read_smoothing()
+
+    def stats(self) -> dict[str, float]:
+        means = dict(zip(ACCEPTANCE_STATS, self.acceptance(), strict=True))
+        return means | {"mrf_sweeps": self.warmup.sweeps}
+
+    def _read_smoothing(self) -> None:
+        for smoothing in self.plan.smoothings:
+            for row, sampler in enumerate(self.batches[smoothing.field]):
+                centre = smoothing.centre_of(self.point, row)
+                precision = smoothing.precision_of(self.point, row)
+                if not 0 < precision < np.inf:
+                    raise SamplingError(f"precision must be positive and finite; got {precision}.")
+                sampler.set_smoothing(
+                    precision, sampler.values.centre if centre is None else centre
+                )
+
+
+def _start(field: FieldReading, sampler: FieldSampler, row: np.ndarray) -> None:
+    """PyMC neither checks nor jitters the start of a custom step, so do both here."""
+    default = np.array_equal(row, field.declared.start)
+    start = field.default_start(sampler) if default else row
+    if not sampler.is_possible(start):
+        raise SamplingError(
+            f"The model has zero or undefined density at the start of {field.rv.name}, "
+            f"{start}. Check the data, the constraints and any initval; model.debug() may "
+            "tell more."
+        )
+    sampler.start(start, disperse=default)
+    row[:] = sampler.x
