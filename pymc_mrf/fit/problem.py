@@ -16,7 +16,7 @@ from pymc_mrf.fit.heaping import Unheaped, unheap
 from pymc_mrf.fit.prior import default_field
 from pymc_mrf.fit.reading import Data, bracket_edges, one_number, positive_number
 from pymc_mrf.fit.records import Bounds, Records
-from pymc_mrf.fit.sampling import check_convergence, sample
+from pymc_mrf.fit.sampling import check_convergence, field_series, sample
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.stand_ins import stand_ins
 from pymc_mrf.fit.tables import Table, table_field
@@ -93,7 +93,7 @@ class Problem(NamedTuple):
         """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
         model, seen = self.model(), self.seen
         idata = sample(model, options)
-        notes = [*self.notes, *check_convergence(idata)]
+        notes = [*self.notes, *check_convergence(field_series(idata))]
         if self.atoms.places.size and not self.samples_atoms:
             self.atoms.draw(idata, self.rows, options["random_seed"])
         observed = Observations(seen.lower, seen.upper, seen.weight, seen.least, seen.most)

@@ -1,6 +1,7 @@
 """Sample a fit's model, and check that its chains agree."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +18,36 @@ MIN_ESS = 400
 CHECKED_CELLS = 16
 
 
-def sample(model: pm.Model, options: dict[str, Any]) -> DataTree:
-    """Run `pm.sample` with all the free variables in the field's step."""
+def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTree:
+    """Run `pm.sample`, by default with all the free variables in the field's step."""
     with model:
         return pm.sample(
-            step=SegmentRescaleMetropolis(model.free_RVs),
+            step=step or SegmentRescaleMetropolis(model.free_RVs),
             compute_convergence_checks=False,
             quiet=not options["progressbar"],
             **options,
         )
 
 
-def check_convergence(idata: DataTree) -> list[str]:
-    """Warn if the chains disagree or are too short, and return the warning as a note.
+def field_series(idata: DataTree) -> list[Any]:
+    """Return a density field's log probabilities and hyperparameters, for `check_convergence`.
 
-    PyMC's own check takes longer than the fit. Neighbouring cells move together, so a few of them
-    stand for all.
+    Neighbouring cells move together, so a few of them stand for all.
     """
     posterior = idata["posterior"]
     log_p = log_softmax(posterior["nu"].values, axis=-1)
     cells = np.unique(np.linspace(0, log_p.shape[-1] - 1, CHECKED_CELLS).astype(int))
     others = [values for name, values in posterior.data_vars.items() if name != "nu"]
-    draws = np.dstack([log_p[..., cells], *others])
+    return [log_p[..., cells], *others]
+
+
+def check_convergence(series: Sequence[Any]) -> list[str]:
+    """Warn if the chains disagree or are too short, and return the warning as a note.
+
+    Each series has the shape (chain, draw) or (chain, draw, k). PyMC's own check takes longer than
+    most fits, and reads labelled components too.
+    """
+    draws = np.dstack(series)
     chains, length, _ = draws.shape
     # R-hat needs two chains, and the halves of a single one will do.
     if chains == 1:

@@ -1,7 +1,5 @@
 """Results, summaries and plots. They read the DataTree and nothing else."""
 
-from pymc_mrf.report.observations import Observations
-from pymc_mrf.report.plots import plot_densities
-from pymc_mrf.report.result import DensityFit, load
+import lazy_loader
 
-__all__ = ["DensityFit", "Observations", "load", "plot_densities"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

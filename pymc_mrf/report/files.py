@@ -40,7 +40,7 @@ def read(path: str | os.PathLike[str]) -> xr.DataTree:
                 return tree.load()
         except (OSError, ValueError) as error:
             raise ValueError(
-                f"{path} is not a file written by DensityFit.save, or it is damaged: {error}"
+                f"{path} is not a file written by a fit's save method, or it is damaged: {error}"
             ) from error
 
 

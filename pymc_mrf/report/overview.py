@@ -1,6 +1,5 @@
 """The few facts that a fit shows of itself, in a terminal or a notebook."""
 
-import html
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,30 +10,7 @@ if TYPE_CHECKING:
 MAX_LISTED = 8
 
 
-def as_text(fit: "DensityFit") -> str:
-    facts = [f"  {name:<12}{value}" for name, value in _facts(fit).items()]
-    return "\n".join([_title(fit), *facts, *(f"  Note: {note}" for note in fit.notes)])
-
-
-def as_html(fit: "DensityFit") -> str:
-    left = 'style="text-align: left"'
-    rows = "".join(
-        f"<tr><th {left}>{name}</th><td {left}>{html.escape(value)}</td></tr>"
-        for name, value in _facts(fit).items()
-    )
-    notes = "".join(f"<p>{html.escape(note)}</p>" for note in fit.notes)
-    # The classes keep a notebook from typesetting the text between two dollar signs.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><strong>{html.escape(_title(fit))}</strong>'
-        f"<table>{rows}</table>{notes}</div>"
-    )
-
-
-def _title(fit: "DensityFit") -> str:
-    return f"{fit.group.capitalize()} density of {fit.label}"
-
-
-def _facts(fit: "DensityFit") -> dict[str, str]:
+def density_facts(fit: "DensityFit") -> dict[str, str]:
     quantiles = fit.ppf([0.05, 0.5, 0.95])
     # Values far from zero need more digits to be told apart.
     digits = 4 + int(np.log10(max(np.abs(quantiles).max() / (np.ptp(quantiles) or np.inf), 1)))

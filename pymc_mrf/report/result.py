@@ -1,6 +1,5 @@
 """The result of fitting a density."""
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,8 @@ from numpy.typing import ArrayLike
 from pymc_mrf.domains.curves import Curves
 from pymc_mrf.domains.inputs import as_sample, as_vector
 from pymc_mrf.domains.partition import Partition, require_partition
-from pymc_mrf.report import bands, files, observations, overview, tree
+from pymc_mrf.report import bands, observations, overview, tree
+from pymc_mrf.report.base import Result
 from pymc_mrf.report.draws import Draws
 from pymc_mrf.report.loo import loo
 from pymc_mrf.report.plots import plot_densities
@@ -32,7 +32,7 @@ REPLACED_GROUPS = (
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
-class DensityFit(Predictive):
+class DensityFit(Predictive, Result):
     """A distribution of densities. Its own `pdf`, `cdf`, `rvs` and so on are the predictive's.
 
     `fit_density` and `load` return one, and `from_idata` makes one for a model of your own.
@@ -216,25 +216,11 @@ class DensityFit(Predictive):
             options["visuals"] = {"observed_dist": True, **(options.get("visuals") or {})}
         return plot_densities(fits, kind, **options)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit to one netCDF file, for `load`. A failure leaves an earlier file intact."""
-        files.write(self.idata, path)
+    def _title(self) -> str:
+        return f"{self.group.capitalize()} density of {self.label}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.idata,)
-
-    def __repr__(self) -> str:
-        return overview.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return overview.as_html(self)
-
-
-def load(path: str | os.PathLike[str]) -> DensityFit:
-    """Return the fit that `DensityFit.save` wrote. It has everything but `.model`."""
-    idata = files.read(path)
-    tree.Description.read(idata, os.fspath(path))
-    return DensityFit(idata)
+    def _facts(self) -> dict[str, str]:
+        return overview.density_facts(self)
 
 
 def _draw_groups(groups: Mapping[str, Any]) -> list[str]:

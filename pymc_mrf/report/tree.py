@@ -11,6 +11,7 @@ from pymc_mrf.domains.curves import Curves
 from pymc_mrf.domains.curves_shapes import flat_curves, smooth_curves, with_atoms
 from pymc_mrf.domains.inputs import as_finite, as_non_negative, refuse
 from pymc_mrf.domains.partition import Partition
+from pymc_mrf.report.base import require_version
 from pymc_mrf.report.observations import Observations, recognise
 
 FORMAT = "pymc_mrf.DensityFit"
@@ -50,19 +51,15 @@ class Description(NamedTuple):
         return xr.Dataset(arrays, attrs=attrs)
 
     @classmethod
-    def read(cls, idata: xr.DataTree, source: str = "idata") -> "Description":
+    def read(cls, idata: xr.DataTree) -> "Description":
         group = idata.children.get("density", xr.DataTree()).to_dataset()
         if group.attrs.get("format") != FORMAT:
             raise ValueError(
-                f"{source} does not hold a density fit. For the DataTree of a model of your own, "
+                "idata does not hold a density fit. For the DataTree of a model of your own, "
                 "write DensityFit.from_idata(idata, cells)."
             )
         attrs = group.attrs
-        if attrs["format_version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"{source} has format version {attrs['format_version']}, and this pymc_mrf reads "
-                f"up to version {FORMAT_VERSION}. Upgrade pymc_mrf."
-            )
+        require_version(attrs["format_version"], FORMAT_VERSION)
         left, right = group["tails"].values
         return cls(
             Partition(group["edges"].values, closed=attrs["closed"], tails=(left, right)),

@@ -111,12 +111,12 @@ def test_newer_foreign_and_damaged_files(fit, tmp_path, dirichlet_tree):
     whole = path.read_bytes()
     with h5py.File(path, "r+") as file:
         file["density"].attrs["format_version"] = 2
-    with pytest.raises(ValueError, match=r"fit\.nc has format version 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"has format version 2.*Upgrade"):
         load(path)
     dirichlet_tree(np.ones(3)).to_netcdf(path, engine="h5netcdf")
-    with pytest.raises(ValueError, match=r"fit\.nc does not hold a density fit"):
+    with pytest.raises(ValueError, match=r"fit\.nc does not hold a fit"):
         load(path)
     for content in (b"", b"wage\n1\n", whole[: len(whole) // 2]):
         path.write_bytes(content)
-        with pytest.raises(ValueError, match=r"not a file written by DensityFit\.save"):
+        with pytest.raises(ValueError, match=r"not a file written by a fit"):
             load(path)

@@ -1,0 +1,15 @@
+from .base import load as load
+from .changepoints import ChangepointFit as ChangepointFit
+from .circular import CircularFit as CircularFit
+from .disease_map import DiseaseMapFit as DiseaseMapFit
+from .hazard import HazardFit as HazardFit
+from .hmm import HMMFit as HMMFit
+from .intensity import IntensityFit as IntensityFit
+from .measurement_error import MeasurementErrorFit as MeasurementErrorFit
+from .mixture import MixtureFit as MixtureFit
+from .mixture import PartitionFit as PartitionFit
+from .observations import Observations as Observations
+from .plots import plot_densities as plot_densities
+from .regression import RegressionFit as RegressionFit
+from .result import DensityFit as DensityFit
+from .surface import SurfaceFit as SurfaceFit
