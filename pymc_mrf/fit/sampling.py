@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from arviz_stats.base import array_stats
 from scipy.special import log_softmax
 from xarray import DataTree
 
 from pymc_mrf.field.step import SegmentRescaleMetropolis
+from pymc_mrf.fit.diagnostics import worst_rhat_and_ess
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -44,18 +44,10 @@ def field_series(idata: DataTree) -> list[Any]:
 def check_convergence(series: Sequence[Any]) -> list[str]:
     """Warn if the chains disagree or are too short, and return the warning as a note.
 
-    Each series has the shape (chain, draw) or (chain, draw, k). PyMC's own check takes longer than
-    most fits, and reads labelled components too.
+    Each series has the shape (chain, draw) or (chain, draw, k), and a constant one passes. PyMC's
+    own check takes longer than most fits, and reads labelled components too.
     """
-    draws = np.dstack(series)
-    chains, length, _ = draws.shape
-    # R-hat needs two chains, and the halves of a single one will do.
-    if chains == 1:
-        draws = draws[0, length % 2 :].reshape(2, length // 2, -1)
-    rhat, ess = np.inf, 0.0
-    if length >= 10:
-        rhat = array_stats.rhat(draws, chain_axis=0, draw_axis=1).max()
-        ess = array_stats.ess(draws, chain_axis=0, draw_axis=1).min()
+    rhat, ess = worst_rhat_and_ess(np.dstack(series))
     if rhat <= MAX_RHAT and ess >= MIN_ESS:
         return []
     message = (
