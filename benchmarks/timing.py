@@ -1,4 +1,7 @@
-"""Effective draws per CPU second, for our step and for nutpie, measured the same way."""
+"""Effective draws per CPU second, for our steps and for nutpie, measured the same way.
+
+`series` maps a posterior to the quantities to judge, as an array (chain, draw, quantity).
+"""
 
 import logging
 import time
@@ -16,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import pymc_mrf as mrf
 
 MAX_STORED = 5e7
+FIELD_NAMES = ("nu", "precision")
 # The low-rank default of 800 steps takes half a minute even on 200 cells.
 SHORT_WARM_UP = 200
 logging.getLogger("pymc").setLevel(logging.ERROR)
@@ -25,7 +29,7 @@ threadpool_limits(1)  # Idle BLAS threads spin, which would count as CPU time.
 
 class Summary(NamedTuple):
     ess: float
-    """The least bulk ESS among every log p and the precision."""
+    """The least bulk ESS among the series."""
     spread_ess: float
     """The least ESS of their standard deviations, which antithetic draws do not flatter."""
     draws: int
@@ -36,10 +40,16 @@ class Summary(NamedTuple):
         return np.max(np.abs(self.means - other.means) / np.hypot(self.errors, other.errors))
 
 
-def summarise(posterior):
+def field_series(posterior):
+    """Return every log p and the log precision."""
     series = log_softmax(posterior["nu"].values, axis=-1)
     if "precision" in posterior:
         series = np.dstack([series, np.log(posterior["precision"].values)])
+    return series
+
+
+def summarise(posterior, series=field_series):
+    series = np.atleast_3d(series(posterior)).astype(float)
     ess = partial(array_stats.ess, chain_axis=0, draw_axis=1)
     bulk = ess(series)
     means, errors = series.mean((0, 1)), series.std((0, 1)) / np.sqrt(bulk)
@@ -88,8 +98,11 @@ def cpu_time(call):
     return result, time.process_time() - start
 
 
-def _measure(name, sample, idle, seconds, cells):
-    """Run one chain for about `seconds`, and so long that the time of `idle` is under a tenth."""
+def measure(name, sample, idle, seconds, cells, series=field_series):
+    """Run one chain for about `seconds`, and so long that the time of `idle` is under a tenth.
+
+    `sample(draws)` returns a DataTree whose draws hold `cells` numbers each.
+    """
     _, first = cpu_time(idle)
     _, fixed = cpu_time(idle)
     draws, limit = 1000, MAX_STORED // cells
@@ -98,28 +111,34 @@ def _measure(name, sample, idle, seconds, cells):
         draws = int(min(draws * np.clip(1.2 * max(seconds, 12 * fixed) / spent, 2, 100), limit))
         trace, spent = cpu_time(partial(sample, draws))
     divergences = int(np.sum(trace.sample_stats.get("diverging", 0)))
-    return Run(name, summarise(trace.posterior), divergences, spent, fixed, max(first - fixed, 0))
+    return Run(
+        name, summarise(trace.posterior, series), divergences, spent, fixed, max(first - fixed, 0)
+    )
 
 
-def run_ours(model, seconds, name="pymc_mrf", seed=1, **options):
+def run_ours(model, seconds, name="pymc_mrf", seed=1, step=None, series=field_series, **options):
+    """Time `pm.sample` with `step(model.free_RVs, model=model, **options)`."""
+    make_step = step or mrf.SegmentRescaleMetropolis
+
     def sample(draws, tune=None):
-        step = mrf.SegmentRescaleMetropolis(model.free_RVs, model=model, **options)
+        step = make_step(model.free_RVs, model=model, **options)
         quietly = {"quiet": True, "compute_convergence_checks": False}
         return pm.sample(
             draws, tune=tune, step=step, model=model, chains=1, random_seed=seed, **quietly
         )
 
-    return _measure(name, sample, partial(sample, 1, 1), seconds, model["nu"].type.shape[-1])
+    cells = sum(value.size for value in model.initial_point().values())
+    return measure(name, sample, partial(sample, 1, 1), seconds, cells, series)
 
 
 class Peer:
-    """A model compiled for nutpie."""
+    """A model compiled for nutpie, which stores those of `names` that it has."""
 
-    def __init__(self, name, build, cells, seed=1):
-        self.name, self.cells, self.seed = name, cells, seed
+    def __init__(self, name, build, cells, seed=1, series=field_series, names=FIELD_NAMES):
+        self.name, self.cells, self.seed, self.series = name, cells, seed, series
         with pm.Model() as model:
             build()
-        names = [v for v in ("nu", "precision") if v in model.named_vars]
+        names = [v for v in names if v in model.named_vars]
         compile_model = partial(nutpie.compile_pymc_model, model, var_names=names)
         self.compiled, self.compiling = cpu_time(compile_model)
 
@@ -157,13 +176,13 @@ class Peer:
                 break
         trace = chain.abort()
         spent, divergences = time.process_time() - start, int(trace.sample_stats["diverging"].sum())
-        summary = summarise(trace.posterior)
+        summary = summarise(trace.posterior, self.series)
         return Run(name, summary, divergences, spent, fixed, self.compiling, warm_up)
 
 
-def run_peers(builders, cells, seconds, patience, seed=1):
+def run_peers(builders, cells, seconds, patience, seed=1, series=field_series, names=FIELD_NAMES):
     """Yield each model's run with the default adaptation, then with the low-rank one."""
-    peers = [Peer(name, build, cells, seed) for name, build in builders.items()]
+    peers = [Peer(name, build, cells, seed, series, names) for name, build in builders.items()]
     for adaptation in ("diag", "low_rank"):
         for peer in peers:
             try:

@@ -11,14 +11,14 @@ from zlib import crc32
 
 import cloudpickle
 import numpy as np
-from numba import objmode
+from numba import objmode, types
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
 
 class Law:
-    """Draws one vector. It may hold objects that numba cannot."""
+    """Draws one number or array. It may hold objects that numba cannot."""
 
     @cached_property
     def key(self) -> int:
@@ -52,26 +52,31 @@ class PythonRV(RandomVariable):
             return self.law.draw(np.random.default_rng(rng.integers(2**62)), *values)
 
         keys = key if size is None else np.broadcast_to(key, size)
-        return np.vectorize(draw_one, signature=self.signature, otypes=[float])(keys, *parameters)
+        return np.vectorize(draw_one, signature=self.signature, otypes=[self.dtype])(
+            keys, *parameters
+        )
 
 
 # Copies of a law share its key, and any one that is still alive will do.
 _LAWS: defaultdict[int, WeakSet[Law]] = defaultdict(WeakSet)
 
 
-def _draw(key: int, seed: Any, parameters: tuple[Any, ...]) -> np.ndarray:
-    return next(iter(_LAWS[key])).draw(np.random.default_rng(seed), *parameters)
+def _draw(key: int, seed: Any, parameters: tuple[Any, ...], dtype: str) -> np.ndarray:
+    drawn = next(iter(_LAWS[key])).draw(np.random.default_rng(seed), *parameters)
+    return np.array(drawn, dtype, order="C")[()]
 
 
 @numba_core_rv_funcify.register(PythonRV)
 def _numba_core(op: PythonRV, node: Any) -> tuple[Callable[..., np.ndarray], int]:
     _LAWS[op.law.key].add(op.law)
+    dtype, rank = op.dtype, op.ndim_supp
+    result = types.Array(getattr(types, dtype), rank, "C") if rank else getattr(types, dtype)
 
     @numba_njit
     def core(rng: np.random.Generator, key: int, *parameters: Any) -> np.ndarray:
         seed = rng.integers(0, 2**62)
-        with objmode(drawn="float64[::1]"):
-            drawn = _draw(key, seed, parameters)
+        with objmode(drawn=result):
+            drawn = _draw(key, seed, parameters, dtype)
         return drawn
 
-    return core, crc32(inspect.getsource(_numba_core).encode())
+    return core, crc32(f"{inspect.getsource(_numba_core)}{result}".encode())

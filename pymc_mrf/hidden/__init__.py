@@ -1,0 +1,1 @@
+"""Models with a hidden discrete state: Markov chains, Potts fields and spatial mixtures."""
