@@ -6,11 +6,11 @@ The precision is `L D L' + U U'`, with `L` unit lower triangular. `colour` appli
 `C = L^(-T) D^(-1/2) (I - V R^(-T) (R + I)^(-1) V')`. One more column may then be taken off.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_mrf.mcmc.compiled import kernel
+from pymc_mrf.mcmc.compiled import generic, kernel
 
 WIDTH = 4
 """The most consecutive cells that one row of the precision may span."""
@@ -44,6 +44,21 @@ class Factor(NamedTuple):
             slack=np.zeros(size + PAD),
             stretch=np.ones(1),
         )
+
+
+@generic
+def solve_lower(factor: Any, v: np.ndarray) -> Any:
+    """Apply `D^(-1/2) L^(-1)` in place. With the next two, it is all that needs the band."""
+
+
+@generic
+def solve_upper(factor: Any, v: np.ndarray) -> Any:
+    """Apply the transpose of `solve_lower`."""
+
+
+@generic
+def multiply_upper(factor: Any, v: np.ndarray) -> Any:
+    """Undo `solve_upper`."""
 
 
 @kernel
@@ -83,7 +98,7 @@ def factorise(
     root = factor.root
     for i in range(size):
         root[i] = 1.0 / np.sqrt(band[i, 0])
-    return _add_columns(factor, dense) - _log_product(root)
+    return add_columns(factor, dense) - _log_product(root)
 
 
 @kernel
@@ -117,12 +132,13 @@ def _log_product(values: np.ndarray) -> float:
 
 
 @kernel
-def _add_columns(factor: Factor, dense: np.ndarray) -> float:
+def add_columns(factor: Factor, dense: np.ndarray) -> float:
+    """Add `dense' dense` to the precision, and return what that adds to log det of `C^-1`."""
     columns, core = factor.columns, factor.core
     log_det = 0.0
     for a in range(core.shape[0]):
         copy(dense[a], columns[a])
-        _solve_lower(factor, columns[a])
+        solve_lower(factor, columns[a])
         for b in range(a + 1):
             entry = dot(columns[a], columns[b]) - dot(core[a, :b], core[b, :b])
             core[a, b] = entry / core[b, b] if b < a else np.sqrt(1.0 + max(entry, 0.0))
@@ -158,7 +174,7 @@ def add_scaled(scale: float, source: np.ndarray, target: np.ndarray) -> None:
         target[i] += scale * source[i]
 
 
-@kernel
+@solve_lower.register(Factor)
 def _solve_lower(factor: Factor, v: np.ndarray) -> None:
     band, root = factor.band, factor.root
     first = second = third = 0.0
@@ -168,6 +184,24 @@ def _solve_lower(factor: Factor, v: np.ndarray) -> None:
         second = third + band[i, 2] * solved
         third = band[i, 3] * solved
         v[i] = solved * root[i]
+
+
+@solve_upper.register(Factor)
+def _solve_upper(factor: Factor, v: np.ndarray) -> None:
+    band, root = factor.band, factor.root
+    first = second = third = 0.0
+    for i in range(root.size - 1, -1, -1):
+        solved = v[i] * root[i] - band[i, 3] * third - band[i, 2] * second - band[i, 1] * first
+        first, second, third = solved, first, second
+        v[i] = solved
+
+
+@multiply_upper.register(Factor)
+def _multiply_upper(factor: Factor, v: np.ndarray) -> None:
+    band, root = factor.band, factor.root
+    for i in range(root.size):
+        ahead = band[i, 1] * v[i + 1] + band[i, 2] * v[i + 2] + band[i, 3] * v[i + 3]
+        v[i] = (v[i] + ahead) / root[i]
 
 
 @kernel
@@ -209,21 +243,13 @@ def colour(factor: Factor, v: np.ndarray) -> None:
         _solve_core(factor, 1.0)
         _solve_core_transposed(factor, 0.0)
         _add_projected(factor, -1.0, v)
-    band, root = factor.band, factor.root
-    first = second = third = 0.0
-    for i in range(root.size - 1, -1, -1):
-        solved = v[i] * root[i] - band[i, 3] * third - band[i, 2] * second - band[i, 1] * first
-        first, second, third = solved, first, second
-        v[i] = solved
+    solve_upper(factor, v)
 
 
 @kernel
 def whiten(factor: Factor, v: np.ndarray) -> None:
     """Undo `colour`, in place."""
-    band, root = factor.band, factor.root
-    for i in range(root.size):
-        ahead = band[i, 1] * v[i + 1] + band[i, 2] * v[i + 2] + band[i, 3] * v[i + 3]
-        v[i] = (v[i] + ahead) / root[i]
+    multiply_upper(factor, v)
     if factor.work.size:
         _project(factor, v)
         _solve_core_transposed(factor, 1.0)
@@ -234,7 +260,7 @@ def whiten(factor: Factor, v: np.ndarray) -> None:
 @kernel
 def pull_back(factor: Factor, v: np.ndarray) -> None:
     """Turn a gradient into the gradient in whitened coordinates, in place."""
-    _solve_lower(factor, v)
+    solve_lower(factor, v)
     if factor.work.size:
         _project(factor, v)
         _solve_core(factor, 0.0)

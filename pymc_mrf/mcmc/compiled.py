@@ -87,9 +87,15 @@ def _as_record(typing_context: Any, named: Any) -> Any:
     return record_type(named), generate
 
 
-@kernel
-def _pack(named: Any, version: np.ndarray) -> Any:
-    return _as_record(named)
+@cache
+def _packer(kind: type) -> Callable[[Any], Any]:
+    def make(named: Any, version: np.ndarray) -> Any:
+        return _as_record(named)
+
+    # Each kind gets a cache file of its own, and a new signature whenever its kernels change.
+    make.__qualname__ = f"pack.{kind.__module__}.{kind.__name__}"
+    compiled, version = kernel(make), np.zeros(0, [(_source_digest(kind.__module__), np.uint8)])
+    return lambda named: compiled(named, version)
 
 
 def pack(record: Any) -> Any:
@@ -99,9 +105,8 @@ def pack(record: Any) -> Any:
     would be inspected field by field on every call.
     """
     fields = [pack(field) if hasattr(field, "_fields") else field for field in record]
-    # The function that makes the handle is cached too, so its own signature must change as well.
-    version = np.zeros(0, [(_source_digest(type(record).__module__), np.uint8)])
-    handle = _pack(type(record)(*fields), version)
+    kind: Any = type(record)
+    handle = _packer(kind)(kind(*fields))
     handle.owner = fields  # keeps the borrowed arrays alive
     return handle
 
@@ -116,12 +121,16 @@ def generic(stub: Any) -> Any:
 
     def choose(*arguments: Any) -> Any:
         body = bodies[arguments[0].kind]
-        return lambda *arguments: body(*arguments)
+
+        def call(*arguments: Any) -> Any:
+            return body(*arguments)
+
+        return call
 
     def register(kind: type) -> Callable[[Any], Any]:
         return lambda body: bodies.setdefault(kind, kernel(body))
 
-    overload(stub)(choose)
+    overload(stub, jit_options={"forceinline": True})(choose)
     stub.register = register
     return stub
 

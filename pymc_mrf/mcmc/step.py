@@ -1,6 +1,7 @@
 """The part of a step method that faces PyMC, which every model family shares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from operator import is_
 from typing import Any, ClassVar, Protocol
 
@@ -41,6 +42,39 @@ class Run(Protocol):
         """Return all that warm-up has learnt, in a form that can be pickled."""
 
 
+@dataclass
+class InTurn:
+    """Several runs, each of which may depend on the variables that the others write."""
+
+    runs: Sequence[Run]
+    names: set[str]
+
+    def read(self, changed: set[str]) -> None:
+        for run in self.runs:
+            run.read(changed)
+
+    def tune(self) -> None:
+        for run in self.runs:
+            run.read(self.names)
+            run.tune()
+
+    def stop_tuning(self) -> None:
+        for run in self.runs:
+            run.stop_tuning()
+
+    def draw(self) -> None:
+        for run in self.runs:
+            run.read(self.names)
+            run.draw()
+
+    def stats(self) -> Mapping[str, float]:
+        each = [run.stats() for run in self.runs]
+        return {key: type(each[0][key])(np.mean([s[key] for s in each])) for key in each[0]}
+
+    def snapshot(self) -> Any:
+        return [run.snapshot() for run in self.runs]
+
+
 @dataclass_state
 class CompiledStepState(StepMethodState):
     tune: bool
@@ -73,6 +107,15 @@ class CompiledStep(BlockedStep):
         moved away from a default start. See also `self.rng`, `tune_length` and `draw_length`.
         """
         raise NotImplementedError
+
+    def begin_plans(self, plans: Sequence[Any], point: Point, learnt: Any) -> Run:
+        """Return one run of all the plans, which have `begin(point, rng, tune, draws, learnt)`."""
+        lengths = self.tune_length, self.draw_length
+        if len(plans) == 1:
+            return plans[0].begin(point, self.rng, *lengths, learnt)
+        pairs = zip(plans, learnt or [None] * len(plans), strict=True)
+        runs = [plan.begin(point, self.rng, *lengths, own) for plan, own in pairs]
+        return InTurn(runs, set(self._written))
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)

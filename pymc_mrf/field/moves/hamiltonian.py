@@ -1,81 +1,52 @@
-"""The whole-field move: Hamiltonian steps in the frame's whitened coordinates.
-
-Under the frame's Gaussian the flow is a rotation, which is followed exactly, bouncing off the
-walls. Only the difference between target and Gaussian is integrated in steps, so their number
-hardly grows with the number of cells.
-"""
+"""The whole-field move on a line: Hamiltonian steps that bounce off the walls."""
 
 import numpy as np
 
 from pymc_mrf.field.moves.frames import lift, place
-from pymc_mrf.field.moves.state import HAMILTONIAN, Chain, Frame
-from pymc_mrf.field.moves.target import contrast, contrasts, current, decide, feasible
+from pymc_mrf.field.moves.state import Chain, Frame
+from pymc_mrf.field.moves.target import contrast, contrasts, current, feasible
 from pymc_mrf.mcmc.banded import WIDTH, add_scaled, colour, copy, dot, pull_back
 from pymc_mrf.mcmc.compiled import kernel
+from pymc_mrf.mcmc.hamiltonian import arrive, depart, drift, rotate, whole_move
 
-TURN_SPREAD = 0.2 * np.pi
-MAX_STEPS = 128
 BOUNCES_PER_CELL = 100
+"""In each radian of a trajectory. One that needs more is refused."""
 
 
 @kernel
 def hamiltonian_move(chain: Chain) -> None:
-    frame, tuning, rng = current(chain), chain.tuning[0], chain.rng
-    momentum, size = chain.work.momentum, chain.target.linear.size
-    for i in range(momentum.size):
-        momentum[i] = rng.standard_normal() if i < size else 0.0
-    turn = tuning.turn + TURN_SPREAD * (rng.random() - 0.5)
-    turn = min(turn, MAX_STEPS * tuning.step_size)
-    steps = int(np.ceil(turn / tuning.step_size))
-
-    accepted, probability = decide(chain, HAMILTONIAN, _travel(chain, frame, turn / steps, steps))
-    if accepted:
-        copy(chain.trial, chain.x)
-    if tuning.gain > 0.0:
-        tuned = tuning.step_size * np.exp(tuning.gain * (probability - tuning.acceptance))
-        tuning.step_size = min(max(tuned, 1e-8), np.pi)
-        if accepted:
-            add_scaled(1.0, chain.bounces.latest.ravel(), chain.bounces.total.ravel())
-            chain.bounces.time[0] += turn
+    whole_move(chain, current(chain), chain.target.linear.size)
 
 
 @kernel
-def _travel(chain: Chain, frame: Frame, angle: float, steps: int) -> float:
-    """Follow a trajectory from `chain.x` to `chain.trial`; return its log acceptance ratio."""
-    z, momentum, trial = chain.work.z, chain.work.momentum, chain.trial
-    has_walls = len(chain.target.walls.weight) > 0 and not chain.expansion.folds.order
-    budget = BOUNCES_PER_CELL * trial.size
-    if has_walls:
+def _bounces(chain: Chain) -> bool:
+    return len(chain.target.walls.weight) > 0 and not chain.expansion.folds.order
+
+
+@depart.register(Chain)
+def _depart(chain: Chain, frame: Frame) -> float:
+    if _bounces(chain):
         _face_walls(chain, frame)
-    start = lift(chain, frame, True) - 0.5 * dot(momentum, momentum)
-    _kick(chain, frame, angle / 2)
-    value = start
-    for step in range(steps):
-        if has_walls:
-            budget = _rotate_within_walls(chain, frame, angle, budget)
-        else:
-            _rotate(z, momentum, np.cos(angle), np.sin(angle))
-        value = place(chain, frame, True)
-        if budget < 0 or not np.isfinite(value):
-            return -np.inf
-        _kick(chain, frame, angle if step < steps - 1 else angle / 2)
-    if not feasible(chain.target, trial, 0, trial.size):
+    return lift(chain, frame, True)
+
+
+@drift.register(Chain)
+def _drift(chain: Chain, frame: Frame, angle: float, is_last: bool) -> float:
+    if not _bounces(chain):
+        rotate(chain.work.z, chain.work.momentum, np.cos(angle), np.sin(angle))
+    elif not _rotate_within_walls(chain, frame, angle):
         return -np.inf
-    return value - 0.5 * dot(momentum, momentum) - start
+    value = place(chain, frame, True)
+    inside = not is_last or feasible(chain.target, chain.trial, 0, chain.trial.size)
+    return value if inside else -np.inf
 
 
-@kernel
-def _kick(chain: Chain, frame: Frame, time: float) -> None:
-    gradient = chain.work.gradient
-    pull_back(frame.factor, gradient)
-    add_scaled(1.0, chain.work.z, gradient)
-    add_scaled(time, gradient, chain.work.momentum)
-
-
-@kernel
-def _rotate(x: np.ndarray, speed: np.ndarray, cosine: float, sine: float) -> None:
-    for i in range(x.size):
-        x[i], speed[i] = cosine * x[i] + sine * speed[i], cosine * speed[i] - sine * x[i]
+@arrive.register(Chain)
+def _arrive(chain: Chain, turn: float) -> None:
+    copy(chain.trial, chain.x)
+    if chain.tuning[0].gain > 0.0:
+        add_scaled(1.0, chain.bounces.latest.ravel(), chain.bounces.total.ravel())
+        chain.bounces.time[0] += turn
 
 
 @kernel
@@ -94,27 +65,26 @@ def _face_walls(chain: Chain, frame: Frame) -> None:
 
 
 @kernel
-def _rotate_within_walls(chain: Chain, frame: Frame, angle: float, budget: int) -> int:
-    """Rotate by `angle`, with at most `budget` bounces; return how many are left."""
+def _rotate_within_walls(chain: Chain, frame: Frame, angle: float) -> bool:
+    """Rotate by `angle`. Return whether the trajectory has kept within its number of bounces."""
     work, offset = chain.work, chain.trial
     add_scaled(-1.0, frame.mean, offset)
     copy(work.momentum, work.velocity)
     colour(frame.factor, work.velocity)
     tangent_left = np.tan(angle / 2)
-    while budget >= 0:
+    for _ in range(int(BOUNCES_PER_CELL * offset.size * max(angle, 0.1))):
         tangent, t, i = _next_wall(chain, tangent_left)
         cosine, sine = (1 - tangent**2) / (1 + tangent**2), 2 * tangent / (1 + tangent**2)
-        _rotate(work.z, work.momentum, cosine, sine)
+        rotate(work.z, work.momentum, cosine, sine)
         if t < 0:
-            break
-        _rotate(offset, work.velocity, cosine, sine)
+            return True
+        rotate(offset, work.velocity, cosine, sine)
         tangent_left = (tangent_left - tangent) / (1 + tangent_left * tangent)
         if _moves_the_mode(chain, t, i):
             chain.bounces.facing[t, i] *= -1.0
         else:
             _bounce(chain, frame, t, i)
-        budget -= 1
-    return budget
+    return False
 
 
 @kernel
