@@ -14,7 +14,8 @@ from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_mrf.domains.partition import Partition, require_partition
+from pymc_mrf.domains.graph import Graph
+from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field import arguments
 from pymc_mrf.field.cliques import Clique
 from pymc_mrf.field.constraints import Constraint
@@ -22,6 +23,9 @@ from pymc_mrf.field.layout import QUADRATIC, Layout, Parameters
 from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.parameters import batch_shape, fixed_values, members, refuse_inexact
 from pymc_mrf.field.prior_draws import FieldLaw
+from pymc_mrf.field.sparse import arguments as graph_arguments
+from pymc_mrf.field.sparse.distribution import GraphFieldRV
+from pymc_mrf.field.sparse.prior_draws import GraphLaw
 from pymc_mrf.field.tensors import log_prior
 from pymc_mrf.mcmc.graphs import current_value, is_random
 from pymc_mrf.mcmc.python_rv import PythonRV
@@ -37,7 +41,7 @@ class FieldRV(PythonRV):
 
 def is_field(variable: Variable) -> bool:
     op = getattr(variable.owner, "op", None)
-    return isinstance(getattr(op, "core_op", op), FieldRV)
+    return isinstance(getattr(op, "core_op", op), FieldRV | GraphFieldRV)
 
 
 def layout_of(variable: Variable) -> Layout | None:
@@ -62,8 +66,11 @@ class MRFLogIntensity(Continuous):
 
     Parameters
     ----------
-    domain : Partition
-        The k cells.
+    domain : Partition, Grid or Graph
+        The k cells or nodes. On a grid or a graph, `d` is the difference along an edge, whose
+        weight multiplies `gamma`, and `c` is the weighted mean of a node's neighbours less the
+        node. `gamma`, `curvature` and `epsilon` are then scalars, and `third`, `delta`,
+        `constraints`, `df`, `breaks`, `axis` and `cliques` do not apply.
     alpha, beta : array_like, optional
         k shapes and rates. Without them the field is Gaussian.
     gamma, curvature, third : array_like
@@ -80,7 +87,11 @@ class MRFLogIntensity(Continuous):
     centre : SciPy distribution, PyMC `.dist()` or k masses, optional
         The quadratic terms shrink towards this guess instead of towards a flat density.
     level : (mu, sigma), optional
-        In a Gaussian field, a normal prior on the mean of `g`, which is otherwise zero.
+        In a Gaussian field, a normal prior on the mean of `g`, which is otherwise zero. On a
+        graph, each connected component has its own.
+    dependence : float or random variable, optional
+        On a graph, makes the `gamma` term a proper conditional autoregression: each node's
+        conditional mean is this share, from 0 up to 1, of its neighbours' mean.
     df : float, optional
         Makes the quadratic terms Student t, so that smoothness adapts locally.
     patches : int or array_like, optional
@@ -110,7 +121,7 @@ class MRFLogIntensity(Continuous):
     @classmethod
     def dist(
         cls,
-        domain: Partition,
+        domain: Partition | Graph,
         *,
         alpha: ArrayLike | None = None,
         beta: ArrayLike | None = None,
@@ -123,6 +134,7 @@ class MRFLogIntensity(Continuous):
         constraints: Sequence[Constraint] | Constraint = (),
         centre: Any = None,
         level: tuple[Any, Any] | None = None,
+        dependence: Any = None,
         df: float | None = None,
         patches: int | ArrayLike | None = None,
         per_unit: bool = False,
@@ -133,25 +145,47 @@ class MRFLogIntensity(Continuous):
         size: Any = None,
         return_next_rng: bool = False,
     ) -> TensorVariable:
-        require_partition(domain, "domain")
+        if not isinstance(domain, Partition | Graph):
+            raise TypeError(
+                f"domain must be a Partition, a Grid or a Graph, not {type(domain).__name__}. "
+                "Write mrf.Partition(edges) or mrf.Graph(neighbours)."
+            )
         if shape is not None:
             _require_cells_last(shape, len(domain))
-        strengths = {"alpha": alpha, "beta": beta, "gamma": gamma, "curvature": curvature}
-        layout, values = arguments.parse(
-            domain,
-            strengths | {"third": third, "delta": delta, "epsilon": epsilon},
-            precision=precision,
-            centre=centre,
-            level=level,
-            constraints=constraints,
-            cliques=cliques,
-            df=df,
-            patches=patches,
-            breaks=breaks,
-            axis=axis,
-            per_unit=per_unit,
-        )
-        law = FieldLaw(layout)
+        strengths: dict[str, Any] = {
+            "alpha": alpha,
+            "beta": beta,
+            "gamma": gamma,
+            "curvature": curvature,
+        }
+        law: FieldLaw | GraphLaw
+        values: tuple[Any, ...]
+        line_options: dict[str, Any] = {
+            "constraints": constraints,
+            "cliques": cliques,
+            "df": df,
+            "patches": patches,
+        }
+        line_options |= {"breaks": breaks, "axis": axis}
+        if isinstance(domain, Graph):
+            _refuse_line_options(third=third, delta=delta, **line_options)
+            strengths |= {"epsilon": epsilon, "dependence": dependence, "precision": precision}
+            graph_layout, values = graph_arguments.parse(domain, strengths, centre, level, per_unit)
+            law = GraphLaw(graph_layout)
+        elif dependence is not None:
+            raise ValueError("dependence applies on a Graph or a Grid, not on a Partition.")
+        else:
+            strengths |= {"third": third, "delta": delta, "epsilon": epsilon}
+            layout, values = arguments.parse(
+                domain,
+                strengths,
+                precision=precision,
+                centre=centre,
+                level=level,
+                per_unit=per_unit,
+                **line_options,
+            )
+            law = FieldLaw(layout)
         # Constants, since PyMC takes any shared variable but a `pm.Data` for changed data.
         inputs = [np.int64(law.key), *(pt.as_tensor(v).astype("float64") for v in values)]
         return super().dist(
@@ -159,9 +193,16 @@ class MRFLogIntensity(Continuous):
         )
 
     @classmethod
-    def rv_op(cls, *inputs: Variable, law: FieldLaw, size: Any = None) -> TensorVariable:
+    def rv_op(cls, *inputs: Variable, law: FieldLaw | GraphLaw, size: Any = None) -> TensorVariable:
         rng = pt.random.shared_rng(seed=None)
-        return FieldRV(law)(*inputs, size=size, rng=rng, return_next_rng=True)[1]
+        op = FieldRV(law) if isinstance(law, FieldLaw) else GraphFieldRV(law)
+        return op(*inputs, size=size, rng=rng, return_next_rng=True)[1]
+
+
+def _refuse_line_options(**options: Any) -> None:
+    for name, value in options.items():
+        if value is not None and (not isinstance(value, int | float | tuple | list) or value):
+            raise ValueError(f"{name} needs cells in a row, so it does not apply on a graph.")
 
 
 def _require_cells_last(shape: Any, size: int) -> None:

@@ -1,0 +1,1 @@
+"""The field on graphs and lattices, sampled as one sparse block with its coefficients."""

@@ -1,0 +1,1 @@
+"""Compiled moves of a sparse block."""

@@ -1,0 +1,233 @@
+"""One sparse block's chain: it owns the compiled moves' arrays, finds its start and tunes them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+from pymc_mrf.field.expansion import Density
+from pymc_mrf.field.moves.state import MOVES
+from pymc_mrf.field.sparse.moves.frames import fit_frame, place
+from pymc_mrf.field.sparse.moves.state import (
+    GIBBS,
+    HAMILTONIAN,
+    SEGMENT,
+    TUNING,
+    Block,
+    Frame,
+)
+from pymc_mrf.field.sparse.moves.target import log_target, set_scalars
+from pymc_mrf.field.sparse.system import GUIDE, System, Term
+from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.hamiltonian import TURN
+from pymc_mrf.mcmc.responses import POISSON
+from pymc_mrf.mcmc.sparse import SparseFactor
+
+ACCEPTANCE = 0.85
+MAX_NEWTON_STEPS = 100
+PIN_STIFFNESS = 1e4
+"""A pin's precision, as a multiple of what the other terms say about its level."""
+PROBES = 4
+
+
+class BlockSampler:
+    """Kernels take `handle` and `frame`, and update `x` in place."""
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        adjacency: sparse.csr_array,
+        scalars: np.ndarray,
+        moves: Collection[str],
+        rng: np.random.Generator,
+        foreign: Density | None = None,
+    ) -> None:
+        self.adjacency, self.rng, self.foreign = adjacency, rng, foreign
+        self.enabled = np.array([move in moves for move in MOVES])
+        self._callback = self._call_foreign
+        self._tuning = np.array([(0, 0.5, TURN, ACCEPTANCE, 2.4, 0)], TUNING)
+        self.tuning, self.tally = self._tuning[0], np.zeros((2, len(MOVES)))
+        self._build(self._system(terms), scalars)
+        self._share_effort()
+
+    def set_terms(self, terms: Sequence[Term], scalars: np.ndarray) -> None:
+        """Take new values for the terms. The expansion is kept if its rows are the same."""
+        system, old = self._system(terms), self.block
+        if system.has_layout_of(self.system):
+            pins = slice(system.target.pins)
+            system.target.precision.base[pins] = old.target.precision.base[pins]
+            self.system = system
+            self._install(old._replace(target=system.target), scalars)
+        else:
+            latents = self.latents.copy()
+            self._build(system, scalars)
+            # The frame must not depend on the state, so it starts from a fixed point.
+            self.climb(np.zeros(latents.size))
+            self.latents[:] = latents
+
+    def set_scalars(self, scalars: np.ndarray) -> float:
+        """Move the target, but not the frame; return the normal rows' normalising terms."""
+        self.scalars = scalars
+        return set_scalars(self.handle, scalars)
+
+    def new_frame(self) -> Any:
+        factor = SparseFactor.empty(self.pattern, self.block.expansion.dense.size)
+        return pack(Frame(factor, np.zeros(self.system.size), np.zeros(1)))
+
+    def log_density(self, x: np.ndarray) -> float:
+        return log_target(self.handle, x)
+
+    def settle(self) -> None:
+        """After the latents were set from outside, put them on their pins and draw the totals."""
+        self._pin(self.x)
+        self._set_totals(self.x, self.rng.standard_gamma)
+
+    def climb(self, start: np.ndarray) -> None:
+        """Fit the expansion at the mode, by damped Newton steps from these latents."""
+        x = np.pad(start, (0, self.system.size - start.size))
+        self._pin(x)
+        self._set_totals(x, np.asarray)
+        value = self.log_density(x)
+        for _ in range(MAX_NEWTON_STEPS if np.isfinite(value) else 0):
+            self.observe(x)
+            self.adapt()
+            fit_frame(self.handle, self.frame)
+            step = self._place(np.zeros(x.size)) - x
+            for _ in range(40):
+                if (reached := self.log_density(x + step)) > value:
+                    break
+                step /= 2
+            else:
+                break
+            x, gain, value = x + step, reached - value, reached
+            if gain < 1e-2:
+                break
+
+    def scatter(self) -> None:
+        """Move to a draw from the frame, pulled in until the target finds it plausible."""
+        mode = self.block.expansion.point
+        step = self._place(self.rng.standard_normal(mode.size)) - mode
+        floor = self.log_density(mode) - mode.size - 5
+        while np.isfinite(step).all() and step.any() and not self.log_density(mode + step) > floor:
+            step /= 2
+        self.x[:] = mode + np.nan_to_num(step, posinf=0, neginf=0)
+
+    def observe(self, x: np.ndarray) -> None:
+        """Keep the rows' terms at `x` for the next `adapt`."""
+        self.log_density(x)
+        work = self.block.work
+        seen = [np.ones(1), x, work.predictor, work.score, work.information]
+        self._sums = [a + b for a, b in zip(self._sums or [0] * 5, seen, strict=True)]
+        if self.foreign is not None:
+            self._foreign_force += self.block.target.foreign.gradient
+
+    def adapt(self) -> None:
+        """Refit the expansion to the states observed since the last call. Frames go stale."""
+        count = self._sums[0]
+        point, predictor, score, information = (total / count for total in self._sums[1:])
+        matrix, expansion = self.system.matrix(), self.block.expansion
+        if self.foreign is not None:
+            guides = self.system.family == GUIDE
+            rows = matrix[guides][:, : self.latents.size]
+            score[guides] = _shares(rows.T, self._foreign_force / count)
+            information[guides] = self._probe(rows, point[: self.latents.size])
+        self._sums, self._foreign_force = [], np.zeros(self.latents.size)
+        expansion.point[:], expansion.weights[:] = point, information
+        expansion.pull[:] = score + information * predictor
+        pins = self.block.target.pins
+        levels = matrix[pins:] @ (matrix[:pins] != 0).T
+        curvature, force = information[pins:] @ levels**2, score[pins:] @ levels
+        self.block.target.precision.base[:pins] = PIN_STIFFNESS * (1 + curvature) + 100 * force**2
+        self.set_scalars(self.scalars)
+        self._share_effort()
+
+    def snapshot(self) -> list[np.ndarray]:
+        """Return all that warm-up has learnt."""
+        return [array.copy() for array in self._learnt()]
+
+    def restore(self, snapshot: list[np.ndarray]) -> None:
+        for array, saved in zip(self._learnt(), snapshot, strict=True):
+            array[:] = saved
+        self.set_scalars(self.scalars)
+
+    def _learnt(self) -> list[np.ndarray]:
+        pins = self.block.target.precision.base[: self.block.target.pins]
+        return [*self.block.expansion[:3], pins, self._tuning.view(float), self.tally]
+
+    def _system(self, terms: Sequence[Term]) -> System:
+        return System(terms, self.adjacency.shape[0], id(self._callback) if self.foreign else 0)
+
+    def _build(self, system: System, scalars: np.ndarray) -> None:
+        self.system, (self.pattern, expansion) = system, system.analyse()
+        self.x, work = np.zeros(system.size), system.work(expansion.dense.size)
+        self.latents = self.x[: self.adjacency.shape[0]]
+        self._sums: list[np.ndarray] = []
+        self._foreign_force = np.zeros(self.latents.size)
+        state = self.x, np.zeros(system.size), system.target, expansion
+        block = Block(
+            *state, system.neighbourhood(self.adjacency), work, self._tuning, self.tally, self.rng
+        )
+        self._install(block, scalars)
+        self.frame = self.new_frame()
+
+    def _install(self, block: Block, scalars: np.ndarray) -> None:
+        self.block, self.handle = block, pack(block)
+        self.set_scalars(scalars)
+
+    def _share_effort(self) -> None:
+        """Spend more on local moves the further the target is from its Gaussian."""
+        size, steps = self.system.size, min(TURN / self.tuning["step_size"], 100)
+        rates = np.array([1, min(size, 100), size, 1, 0], float)
+        if self.enabled[HAMILTONIAN]:
+            rates[1:4] = steps / 100
+            if self.foreign is None:
+                rates[GIBBS] += size * np.clip((steps - 16) / 40, 0, 1)
+                rates[SEGMENT] *= 2
+        self.tuning["rate"] = rates * self.enabled
+
+    def _place(self, z: np.ndarray) -> np.ndarray:
+        self.block.work.z[:] = z
+        place(self.handle, self.frame)
+        return self.block.trial.copy()
+
+    def _pin(self, x: np.ndarray) -> None:
+        near, target = self.block.neighbourhood, self.block.target
+        means = np.bincount(near.pin + 1, near.share * x, target.pins + 1)
+        x -= np.append(0, means[1:] - target.normal.value[: target.pins])[near.pin + 1]
+
+    def _set_totals(self, x: np.ndarray, from_counts: Any) -> None:
+        """Given the latents, each multinomial's total is gamma distributed."""
+        latents, poisson = self.latents.size, self.system.family == POISSON
+        if x.size == latents:
+            return
+        x[latents:], responses = 0, self.block.target.poisson
+        self.log_density(x)
+        shared = (self.system.total[poisson] >= 0) & (responses.size > 0)
+        sample = self.system.total[poisson][shared] - latents
+        log_sums = np.full(x.size - latents, -np.inf)
+        np.logaddexp.at(log_sums, sample, self.block.work.predictor[poisson][shared])
+        x[latents:] = np.log(from_counts(np.bincount(sample, responses.value[shared]))) - log_sums
+
+    def _probe(self, rows: sparse.csr_array, x: np.ndarray) -> np.ndarray:
+        """Return the guides' weights that best explain how the foreign gradient changes."""
+        assert self.foreign is not None
+        blocks, changes = [], []
+        for nudge in np.random.default_rng(0).choice([-1e-3, 1e-3], (PROBES, x.size)):
+            blocks.append(rows.T * (rows @ nudge))
+            changes.append(self.foreign(x - nudge)[1] / 2)
+            changes[-1] -= self.foreign(x + nudge)[1] / 2
+        return np.maximum(_shares(sparse.vstack(blocks), np.concatenate(changes)), 1e-6)
+
+    def _call_foreign(self) -> None:
+        assert self.foreign is not None
+        buffers = self.block.target.foreign
+        buffers.value[0], buffers.gradient[:] = self.foreign(buffers.x)
+
+
+def _shares(matrix: sparse.sparray, total: np.ndarray) -> np.ndarray:
+    """Solve `matrix @ shares = total` by least squares, with every equation on one scale."""
+    scale = 1 / np.sqrt(matrix.power(2).sum(axis=1) + 1e-300)
+    total = np.nan_to_num(total, posinf=0, neginf=0) * (scale < 1e100)
+    return np.asarray(lsqr(sparse.diags_array(scale) @ matrix, scale * total, iter_lim=100)[0])
