@@ -16,6 +16,7 @@ from .field.distribution import MRFLogIntensity as MRFLogIntensity
 from .field.elicitation import cell_masses as cell_masses
 from .field.elicitation import elicit_alpha_beta as elicit_alpha_beta
 from .field.elicitation import elicit_gamma as elicit_gamma
+from .field.hazards import CellHazard as CellHazard
 from .field.ranges import PoissonRanges as PoissonRanges
 from .field.step import SegmentRescaleMetropolis as SegmentRescaleMetropolis
 from .field.values import CellDensity as CellDensity

@@ -68,7 +68,8 @@ def sample(model, draws=4000, *, own=None, seed=1, **options):
 def foreign_terms(model, own=None):
     """Return the names of the terms that the step leaves to PyTensor."""
     step = mrf.SegmentRescaleMetropolis(own, model=model, compile_kwargs=INTERPRETED)
-    return [term.name for field in step.plan.fields for term in field.foreign_terms]
+    holders = [holder for plan in step.plans for holder in getattr(plan, "fields", [plan])]
+    return [term.name for holder in holders for term in holder.foreign_terms]
 
 
 def evaluator(model, output):

@@ -88,7 +88,7 @@ class SparseFactor(NamedTuple):
         size = pattern.order.size
         shapes = pattern.panel_starts[-1], size, size, size, (rank, size), (rank, rank), rank, 0
         arrays = [np.zeros(shape) for shape in shapes]
-        return cls(pattern, *arrays[:4], np.zeros(size, Index), *arrays[4:], np.ones(1))
+        return cls._make([pattern, *arrays[:4], np.zeros(size, Index), *arrays[4:], np.ones(1)])
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def log_normaliser(layout: GraphLayout, values: GraphParameters) -> Any:
         if b"dependence" not in tables:
             tables[b"dependence"] = _autoregression(layout)
         table = tables[b"dependence"]
-        total += pt.interp(pt.logit(values.dependence), table.grid, table.log_z)
+        total += pt.interp(pt.special.logit(values.dependence), table.grid, table.log_z)
     if not is_random(values.precision):
         return total
     if not layout.rows:
@@ -71,7 +71,7 @@ def _autoregression(layout: GraphLayout) -> Table:
 
 def _path_sample(layout: GraphLayout, values: GraphParameters) -> Table:
     strengths = layout.strengths(values._replace(precision=1.0))
-    diagonal = sum(
+    diagonal: Any = sum(
         strengths[name] * rows.power(2).sum(axis=0) for name, rows in layout.rows.items()
     )
     # Outside this range the scaled terms are negligible, or else rule, in every direction.
@@ -98,7 +98,7 @@ def _slope(layout: GraphLayout, values: GraphParameters, at: float) -> tuple[flo
         for precision, frame in zip(precisions[1:], frames, strict=True):
             sampler.set_scalars(precision)
             both.append([sampler.log_density(sampler.x), place(sampler.handle, frame)])
-        plain, carried = np.subtract(*both) / (2 * NUDGE)
+        plain, carried = np.subtract.reduce(both) / (2 * NUDGE)
         # Carrying the field along changes the variance of the derivative, not its mean.
         return [plain, carried - plain]
 

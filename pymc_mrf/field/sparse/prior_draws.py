@@ -34,7 +34,7 @@ class GraphLaw(Law):
         layout, values = self.layout, GraphParameters(*map(np.array, parameters))
         check(layout, values)
         if not (layout.rows or layout.gaussian or "epsilon" in layout.used):
-            return GammaDraws().draw(rng, values)
+            return GammaDraws().draw(rng, values)  # type: ignore[arg-type]
         typical = values._replace(precision=np.exp(np.round(np.log(values.precision))))
         key = b"" if layout.is_normal else b"".join(value.tobytes() for value in typical)
         if key not in self._drawers:

@@ -80,7 +80,7 @@ class BlockReading:
         """Return the terms in the hyperparameters alone, with the fields' normalising constants."""
         total = self.model.logp(self.rest) if self.rest else pt.zeros(())
         for field in self.fields:
-            log_z = log_normaliser(graph_layout_of(field), parameters_of(field.owner.inputs))
+            log_z = log_normaliser(field.owner.op.law.layout, parameters_of(field.owner.inputs))
             (log_z,) = self.model.replace_rvs_by_values([log_z])
             total -= pt.broadcast_to(log_z, self.reader.shapes[field][:-1]).sum()
         return total

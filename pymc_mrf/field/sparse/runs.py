@@ -45,6 +45,7 @@ class BlockPlan:
         self.outside = {model.rvs_to_values[rv].name for rv in driving - names.keys()}
         """Other steps' variables that enter the scalars."""
         self.defaults = {names[rv]: default_start(rv.owner.op, rv.owner.inputs) for rv in fields}
+        self.foreign_terms = reading.foreign
         self.scalars = self.foreign = None
         if reading.hyper:
             scalars = model.replace_rvs_by_values(reader.scalars)

@@ -35,6 +35,12 @@ PROBES = 4
 class BlockSampler:
     """Kernels take `handle` and `frame`, and update `x` in place."""
 
+    system: System
+    latents: np.ndarray
+    """The part of `x` that the model has variables for."""
+    _sums: list[np.ndarray]
+    _foreign_force: np.ndarray
+
     def __init__(
         self,
         terms: Sequence[Term],
@@ -163,7 +169,7 @@ class BlockSampler:
         self.system, (self.pattern, expansion) = system, system.analyse()
         self.x, work = np.zeros(system.size), system.work(expansion.dense.size)
         self.latents = self.x[: self.adjacency.shape[0]]
-        self._sums: list[np.ndarray] = []
+        self._sums = []
         self._foreign_force = np.zeros(self.latents.size)
         state = self.x, np.zeros(system.size), system.target, expansion
         block = Block(

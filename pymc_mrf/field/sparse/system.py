@@ -58,7 +58,7 @@ class System:
         needy = self._by_row([term.is_normalised for term in terms])[rows]
         self.target = Target(
             columns=columns,
-            entries=np.zeros(columns.members.size + self.family.size),
+            entries=np.bincount(parts.entry, parts.base, columns.members.size + self.family.size),
             parts=parts,
             multipliers=self._multipliers(np.bincount(scaled, needy, len(self._numbers))),
             pins=int(np.count_nonzero(self.family == PIN)),
