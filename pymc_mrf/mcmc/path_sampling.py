@@ -1,10 +1,15 @@
-"""Tabulate a log normalising constant by integrating Monte Carlo estimates of its slope."""
+"""Tabulate a log normalising constant by integrating Monte Carlo estimates of its slope.
 
-from collections.abc import Callable
+`tabulate` follows one path. `integrate_network` pools many, which cross in several parameters.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy import sparse
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
+from scipy.sparse.linalg import splu
 
 MAX_NODES = 80
 SLOPE_ERROR = 0.01
@@ -85,3 +90,69 @@ def _limit(outermost: list[tuple[float, float] | None]) -> float | None:
     # Each direction that still feels the parameter adds one half to the slope.
     nearest = np.round(2 * slopes[0]) / 2
     return float(nearest if abs(nearest - slopes[0]) < tolerance else slopes.mean())
+
+
+class Link(NamedTuple):
+    """An estimate of log Z at the node `end` minus log Z at the node `start`."""
+
+    start: int
+    end: int
+    blocks: np.ndarray
+    """The estimates from `BLOCKS` parts of the draws, which are close to independent."""
+    doubt: float
+    """How far the quadrature itself may be out."""
+
+    @classmethod
+    def between(cls, start: int, end: int, before: np.ndarray, after: np.ndarray) -> "Link":
+        """Integrate along the geometric path, by the trapezium rule with its end correction.
+
+        `before` and `after` hold the log of the end's unnormalised density over the start's, in
+        draws from the start and from the end. Its mean is the slope of log Z along the path, and
+        its variance is the curvature.
+        """
+        (first, bend), (last, last_bend) = block_moments(before), block_moments(after)
+        unexplained = np.mean(last - first - (bend + last_bend) / 2)
+        return cls(start, end, (first + last) / 2 + (bend - last_bend) / 12, abs(unexplained) / 4)
+
+
+def block_moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean in each block, and the mean square about the mean of all."""
+    blocks = draws[draws.size % BLOCKS :].reshape(BLOCKS, -1)
+    return blocks.mean(axis=1), np.mean((blocks - blocks.mean()) ** 2, axis=1)
+
+
+class Solution(NamedTuple):
+    log_z: np.ndarray
+    errors: np.ndarray
+    """Standard errors. Links that share a node share its noise, so each block is solved apart."""
+    influence: np.ndarray
+    """The slope of each node's log Z in each link's estimate."""
+
+
+def integrate_network(links: Sequence[Link], known: np.ndarray) -> Solution:
+    """Find log Z at every node by weighted least squares. `known` is NaN where it is not exact."""
+    starts, ends, blocks, doubts = map(np.array, zip(*links, strict=True))
+    nodes = sparse.eye_array(known.size, format="csr")
+    differences, free, exact = nodes[ends] - nodes[starts], np.isnan(known), np.nan_to_num(known)
+    # Draws that never vary have missed a rare event, and are not exact.
+    variances = blocks.var(axis=1, ddof=1) / BLOCKS + doubts**2 + (SLOPE_ERROR / 10) ** 2
+    weighted = differences[:, free].T @ sparse.diags_array(1 / variances)
+    influence = np.zeros((known.size, len(links)))
+    influence[free] = splu((weighted @ differences[:, free]).tocsc()).solve(weighted.toarray())
+    solutions = influence @ (blocks - (differences @ exact)[:, None])
+    errors = solutions.std(axis=1, ddof=1) / np.sqrt(BLOCKS)
+    return Solution(exact + solutions.mean(axis=1), errors, influence)
+
+
+def interpolate_convex(
+    nodes: np.ndarray, values: np.ndarray, slopes: np.ndarray, grid: np.ndarray
+) -> np.ndarray:
+    """Return a convex function on `grid`, along its last tangent beyond the last node.
+
+    A cubic would overshoot where the slope jumps, so it is kept between the chord and tangents.
+    """
+    inside = np.minimum(grid, nodes[-1])
+    right = np.clip(np.searchsorted(nodes, inside), 1, nodes.size - 1)
+    tangents = [values[i] + slopes[i] * (inside - nodes[i]) for i in (right - 1, right)]
+    cubic = np.maximum(CubicHermiteSpline(nodes, values, slopes)(inside), np.maximum(*tangents))
+    return np.minimum(cubic, np.interp(inside, nodes, values)) + slopes[-1] * (grid - inside)
