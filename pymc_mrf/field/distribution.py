@@ -221,7 +221,7 @@ def _logp(op: FieldRV, value: Sequence[Variable], *inputs: Variable, **kwargs: A
     refuse_inexact(layout, values)
     total = log_prior(layout, value[0], values)
     if is_random(values.precision):
-        total -= _log_normaliser(layout, values)
+        total -= log_normaliser_of(layout, values)
     conditions = [values.precision > 0]
     for name in sorted(layout.mutable & {"alpha", "beta", "epsilon", *QUADRATIC}):
         conditions.append(getattr(values, name) >= 0)
@@ -232,7 +232,7 @@ def _logp(op: FieldRV, value: Sequence[Variable], *inputs: Variable, **kwargs: A
     return check_parameters(total, *conditions, msg=message)
 
 
-def _log_normaliser(layout: Layout, values: Parameters) -> Variable:
+def log_normaliser_of(layout: Layout, values: Parameters) -> Variable:
     fixed = fixed_values(values, layout.log_widths)
     batch, log_precision = batch_shape(fixed), pt.log(values.precision)
     tables = [log_normaliser(layout, member) for member in members(fixed)]

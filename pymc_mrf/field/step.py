@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from pymc import Model, modelcontext
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence
@@ -12,14 +11,8 @@ from pytensor.graph.basic import Variable
 
 from pymc_mrf.field.distribution import is_field
 from pymc_mrf.field.moves.state import ACCEPTANCE_STATS, MOVES
-from pymc_mrf.field.runs import LinePlan
-from pymc_mrf.field.sparse.distribution import graph_layout_of
-from pymc_mrf.field.sparse.reading import is_coefficient
-from pymc_mrf.field.sparse.runs import BlockPlan
-from pymc_mrf.mcmc.graphs import parents, term_parents
+from pymc_mrf.field.plans import plan_fields
 from pymc_mrf.mcmc.step import CompiledStep, Point, Run
-
-MAX_BORROWED = 16
 
 
 class SegmentRescaleMetropolis(CompiledStep):
@@ -72,18 +65,7 @@ class SegmentRescaleMetropolis(CompiledStep):
                 f"{discrete[0]} is discrete. Leave it out, and PyMC will assign it a step."
             )
         point = initial_point or model.initial_point()
-        shapes = {rv: point[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
-        options = shapes, self.moves, compile_kwargs or {}
-        on_graphs = [rv for rv in fields if graph_layout_of(rv)]
-        on_lines = [rv for rv in fields if rv not in on_graphs]
-        borrows = "smoothing" in self.moves
-        self.plans: list[LinePlan | BlockPlan] = []
-        if on_lines:
-            borrowed = _borrowed(model, on_lines, hyper, shapes) * borrows
-            self.plans.append(LinePlan(model, on_lines, hyper + borrowed, *options))
-        if on_graphs:
-            borrowed = _companions(model, on_graphs, hyper, shapes) * borrows
-            self.plans.append(BlockPlan(model, on_graphs, hyper + borrowed, *options, point))
+        self.plans = plan_fields(model, fields, hyper, self.moves, point, compile_kwargs or {})
         self.plan = self.plans[0]
         super().__init__(model, [*{name: 0 for p in self.plans for name in p.written}], rng)
 
@@ -93,42 +75,6 @@ class SegmentRescaleMetropolis(CompiledStep):
     @staticmethod
     def competence(var: Variable, has_grad: bool = False) -> Competence:
         return Competence.IDEAL if is_field(var) else Competence.INCOMPATIBLE
-
-
-def _borrowed(
-    model: Model, fields: list[Variable], owned: list[Variable], shapes: dict[Variable, Any]
-) -> list[Variable]:
-    """Return the priors' small continuous parents, which only a joint move lets mix."""
-    found = parents(model, [value for rv in fields for value in rv.owner.inputs[2:]])
-    return [
-        rv
-        for rv in model.free_RVs
-        if rv in found
-        and rv not in owned
-        and not is_field(rv)
-        and rv.dtype == "float64"
-        and np.prod(shapes[rv]) <= MAX_BORROWED
-    ]
-
-
-def _companions(
-    model: Model, fields: list[Variable], owned: list[Variable], shapes: dict[Variable, Any]
-) -> list[Variable]:
-    """Return the coefficients and scales that share a term with the fields, or with one another.
-
-    On a map they trade off against the field, so only a joint move lets them mix.
-    """
-    eligible = {
-        rv
-        for rv in model.free_RVs
-        if is_coefficient(model, rv)
-        or (not is_field(rv) and rv.dtype == "float64" and np.prod(shapes[rv]) == 1)
-    }
-    groups = [term_parents(model, term) for term in model.basic_RVs + model.potentials]
-    found = set(fields)
-    while more := {rv for group in groups if group & found for rv in group & eligible} - found:
-        found |= more
-    return [rv for rv in model.free_RVs if rv in found and rv not in owned + fields]
 
 
 STEP_METHODS.append(SegmentRescaleMetropolis)

@@ -142,8 +142,11 @@ class LinearReader:
         ((key, part),) = form.parts.items()
         return part[:, [-1]].toarray().reshape(form.shape), key
 
-    def form(self, variable: Variable) -> Form:
-        """Return the expression as a linear function, or raise `NotLinearError`."""
+    def form(self, variable: Variable, normalised: bool = False) -> Form:
+        """Return the expression as a linear function, or raise `NotLinearError`.
+
+        If `normalised`, it may be out by a constant along the last axis.
+        """
         if variable in self.spans:
             span = self.spans[variable]
             rows = sparse.eye_array(span.stop - span.start, self.size + 1, k=span.start)
@@ -154,7 +157,7 @@ class LinearReader:
             return self._scalar(variable, pt.identity)
         node, op = variable.owner, _core(variable)
         if isinstance(op, _REARRANGING):
-            return self._rearranged(node, self.form(node.inputs[0]))
+            return self._rearranged(node, self.form(node.inputs[0], normalised and _keeps_rows(op)))
         if isinstance(op, scalar.Add):
             return reduce(Form.plus, map(self.form, node.inputs))
         if isinstance(op, scalar.Neg):
@@ -168,7 +171,7 @@ class LinearReader:
         if isinstance(op, Sum):
             return _summed(self.form(node.inputs[0]), op.axis)
         if isinstance(op, scalar.Log):
-            return self.log_form(node.inputs[0])
+            return self.log_form(node.inputs[0], normalised)
         raise NotLinearError(variable)
 
     def log_form(self, variable: Variable, normalised: bool = False) -> Form:
@@ -183,8 +186,9 @@ class LinearReader:
         if isinstance(op, scalar.Exp) or (normalised and isinstance(op, Softmax) and last):
             return self.form(node.inputs[0])
         if isinstance(op, _REARRANGING):
-            keeps_rows = isinstance(op, ViewOp) or getattr(op, "is_left_expand_dims", False)
-            return self._rearranged(node, self.log_form(node.inputs[0], normalised and keeps_rows))
+            return self._rearranged(
+                node, self.log_form(node.inputs[0], normalised and _keeps_rows(op))
+            )
         if isinstance(op, scalar.Mul | scalar.TrueDiv):
             first, *others = (self.log_form(part, normalised) for part in node.inputs)
             sign = -1 if isinstance(op, scalar.TrueDiv) else 1
@@ -234,6 +238,10 @@ def _core(variable: Variable) -> Any:
     """Return the op that made `variable`, without its elementwise or blockwise wrapper."""
     op = variable.owner.op
     return op.scalar_op if isinstance(op, Elemwise) else op.core_op if type(op) is Blockwise else op
+
+
+def _keeps_rows(op: Any) -> bool:
+    return isinstance(op, ViewOp | SpecifyShape) or getattr(op, "is_left_expand_dims", False)
 
 
 def _summed(form: Form, axes: tuple[int, ...] | None) -> Form:

@@ -212,6 +212,12 @@ def cholesky(factor: SparseFactor, ridge: float) -> float:
             source, source_top, count, tall = _panel(pattern, pattern.updates[u, 0])
             for j in range(pattern.updates[u, 1], pattern.updates[u, 2]):
                 column = panel + height * np.int64(depth[_at(rows, source_top, j)])
+                if count == 1:
+                    top_entry = _at(values, source, j)
+                    for i in range(j, tall):
+                        slot = np.uint64(column + depth[_at(rows, source_top, i)])
+                        values[slot] -= top_entry * _at(values, source, i)
+                    continue
                 _combine(values, source + j, tall, count, tall - j, change)
                 for i in range(tall - j):
                     values[np.uint64(column + depth[_at(rows, source_top + j, i)])] -= change[i]

@@ -80,7 +80,8 @@ class BlockEnsemble:
         self.proposals = [JointProposal(group.size) for group in self.carried + self.still]
         self._probed = np.unique(np.linspace(0, sampler.latents.size - 1, PROBES).astype(int))
         self.shelf: Shelf | None = None
-        if hyper and drives.sum() == 1 and sampler.pattern.panel_starts[-1] > SHELVED_FROM:
+        is_dear = sampler.pattern.panel_starts[-1] > SHELVED_FROM
+        if hyper and drives.sum() == 1 and is_dear and not sampler.heavy.size:
             self.shelf = Shelf(sampler, hyper)
             self.shelf.respace()
         self.refresh()
@@ -104,6 +105,9 @@ class BlockEnsemble:
         """Advance by one draw."""
         sampler = self.sampler
         for _ in range(self.warmup.sweeps):
+            if sampler.heavy.size:
+                sampler.draw_local_precisions()
+                fit_frame(sampler.handle, sampler.frame)
             value = sweep(sampler.handle, sampler.frame, bool(self.carried))
             for group, proposal in zip(self.carried, self.proposals, strict=False):
                 value = self._move(group, proposal, True, value)

@@ -10,7 +10,7 @@ from scipy import sparse
 from pymc_mrf.domains.graph import Graph
 from pymc_mrf.field.sparse.system import PIN, Term
 from pymc_mrf.mcmc.linear import Form, Key
-from pymc_mrf.mcmc.responses import NORMAL, POISSON, Responses
+from pymc_mrf.mcmc.responses import NORMAL, POISSON
 
 VECTORS = ("alpha", "beta", "centre")
 
@@ -90,24 +90,24 @@ class GraphLayout:
         self, field: Form, values: GraphParameters, strengths: Mapping[str, tuple[float, Key]]
     ) -> list[Term]:
         """Return the prior of one `field`. `strengths` are numbers times scalars."""
-
-        def term(rows: Any, family: int, value: Any, size: Any, **options: Any) -> Term:
-            responses = Responses.of(family, value * np.ones(rows.shape[0]), size)
-            return Term(field.through(rows, rows.shape[:1]), responses, **options)
-
         terms = []
         for name, rows in self.rows.items():
             size, key = strengths[name]
-            terms.append(term(rows, NORMAL, rows @ values.centre, size, precision=(key, 1.0)))
+            terms.append(
+                Term.of(field, rows, (NORMAL, rows @ values.centre, size), precision=(key, 1.0))
+            )
         if self.means.shape[0]:
             family, size = (PIN, 1.0) if self.pinned else (NORMAL, values.level_sd**-2)
-            level = self.means @ self.log_areas + values.level_mean
-            terms.append(term(self.means, family, level, size, is_mean=True))
+            prior = family, self.means @ self.log_areas + values.level_mean, size
+            levels = field.through(self.means.sign(), self.means.shape[:1])
+            terms.append(Term.of(field, self.means, prior, is_mean=True, levels=levels))
         if not self.gaussian:
-            terms.append(term(sparse.eye_array(self.size), POISSON, values.alpha, values.beta))
+            gammas = POISSON, values.alpha, values.beta
+            terms.append(Term.of(field, sparse.eye_array(self.size), gammas))
         if "epsilon" in self.used and values.epsilon > 0:
             rows = values.epsilon * self.dips
-            terms.append(term(rows, POISSON, 0, self.dip_weights * np.exp(-rows @ self.log_areas)))
+            sizes = self.dip_weights * np.exp(-rows @ self.log_areas)
+            terms.append(Term.of(field, rows, (POISSON, 0, sizes)))
         return terms
 
     def _quadratic_rows(self) -> dict[str, sparse.csr_array]:

@@ -18,12 +18,11 @@ from pymc_mrf.field.counts import require_total
 from pymc_mrf.field.evidence import require_possible
 from pymc_mrf.field.ranges import PoissonRangesRV
 from pymc_mrf.field.recognition import _before_normalising, _operands
-from pymc_mrf.field.sparse.arguments import check, fixed_values, refuse_inexact
-from pymc_mrf.field.sparse.distribution import PinnedMeans, graph_layout_of, parameters_of
-from pymc_mrf.field.sparse.normaliser import log_normaliser
+from pymc_mrf.field.sparse.distribution import graph_layout_of
+from pymc_mrf.field.sparse.fields import GraphField, LineField
 from pymc_mrf.field.sparse.system import GUIDE, Term
 from pymc_mrf.mcmc.graphs import term_parents
-from pymc_mrf.mcmc.linear import Form, Key, LinearReader, NotLinearError
+from pymc_mrf.mcmc.linear import Form, LinearReader, NotLinearError
 from pymc_mrf.mcmc.responses import BINOMIAL, NORMAL, POISSON, Responses
 from pymc_mrf.mcmc.step import Point
 
@@ -51,11 +50,11 @@ class BlockReading:
         point: Point,
         options: Mapping[str, Any],
     ) -> None:
-        self.model, self.fields = model, fields
-        for field in fields:
-            if not isinstance(model.rvs_to_transforms[field], PinnedMeans | None):
-                raise ValueError(f"The step cannot update {field} under a transform. Remove it.")
-        self._strengths = {field: self._field_strengths(field, shapes[field]) for field in fields}
+        self.model, self.shapes = model, shapes
+        self.fields = {
+            rv: (GraphField if graph_layout_of(rv) else LineField)(model, rv, shapes[rv])
+            for rv in fields
+        }
         self.latents = [*fields, *(rv for rv in others if is_coefficient(model, rv))]
         while True:
             self.hyper = [rv for rv in others if rv not in self.latents]
@@ -79,17 +78,15 @@ class BlockReading:
     def log_rest(self) -> Variable:
         """Return the terms in the hyperparameters alone, with the fields' normalising constants."""
         total = self.model.logp(self.rest) if self.rest else pt.zeros(())
-        for field in self.fields:
-            log_z = log_normaliser(field.owner.op.law.layout, parameters_of(field.owner.inputs))
-            (log_z,) = self.model.replace_rvs_by_values([log_z])
-            total -= pt.broadcast_to(log_z, self.reader.shapes[field][:-1]).sum()
+        for field in self.fields.values():
+            (log_z,) = self.model.replace_rvs_by_values([field.log_normaliser()])
+            total -= pt.broadcast_to(log_z, field.batch).sum()
         return total
 
     def adjacency(self) -> sparse.csr_array:
         blocks = []
         for rv, shape in self.reader.shapes.items():
-            layout = graph_layout_of(rv) if rv in self.fields else None
-            own = sparse.csr_array((1, 1)) if layout is None else layout.graph.adjacency
+            own = self.fields[rv].adjacency if rv in self.fields else sparse.csr_array((1, 1))
             blocks.append(sparse.kron(sparse.eye_array(prod(shape) // own.shape[0]), own, "csr"))
         return sparse.csr_array(sparse.block_diag(blocks, "csr"))
 
@@ -108,12 +105,6 @@ class BlockReading:
                 self.foreign.append(term)
                 if error.args:
                     blamed |= self.reader.moving(error.args[0]) & {*self.latents}
-        unread = [field for field in self.fields if field in self.foreign]
-        if unread and all(prod(self.reader.shapes[rv]) > 1 for rv in blamed):
-            raise ValueError(
-                f"The precision of {unread[0]} rests on a field or a normal vector in the same "
-                "step. Give that variable a step of its own."
-            )
         return blamed
 
     def _linear_inputs(self, variable: Variable) -> Iterator[Variable]:
@@ -134,7 +125,7 @@ class BlockReading:
     def _read(self, rv: Variable) -> list[Term]:
         model, reader, op = self.model, self.reader, getattr(rv.owner, "op", None)
         if rv in self.fields:
-            return self._field_terms(rv)
+            return list(self.fields[rv].terms(reader))
         if rv not in model.basic_RVs or model.rvs_to_transforms[rv] is not None:
             raise NotLinearError
         seen, inputs = (
@@ -181,35 +172,6 @@ class BlockReading:
         return _poisson(form.take(form.positions[seen]), counts[seen])._replace(
             shared=form.shape[-1]
         )
-
-    def _field_strengths(
-        self, field: Variable, shape: tuple[int, ...]
-    ) -> list[dict[str, Variable]]:
-        layout, values = graph_layout_of(field), parameters_of(field.owner.inputs)
-        assert layout is not None
-        refuse_inexact(layout, values)
-        strengths = layout.strengths(values)
-        return [
-            {
-                name: v if all(v.type.broadcastable) else pt.broadcast_to(v, shape[:-1])[index]
-                for name, v in strengths.items()
-            }
-            for index in np.ndindex(shape[:-1])
-        ]
-
-    def _field_terms(self, field: Variable) -> list[Term]:
-        layout, form, terms = graph_layout_of(field), self.reader.form(field), []
-        assert layout is not None
-        members = fixed_values(parameters_of(field.owner.inputs)).members(form.shape[:-1])
-        rows = form.positions.reshape(-1, layout.size)
-        for values, row, strengths in zip(members, rows, self._strengths[field], strict=True):
-            check(layout, values)
-            found = {name: self.reader.factor(v) for name, v in strengths.items()}
-            factors: dict[str, tuple[float, Key]] = {
-                n: (v.item(), k) for n, (v, k) in found.items()
-            }
-            terms += layout.terms(form.take(row), values, factors)
-        return terms
 
 
 def _poisson(log_mean: Form, counts: np.ndarray, slack: Any = 0) -> Term:

@@ -1,19 +1,18 @@
 """Fields on graphs within a model: how the step reads them, and one chain of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc import Model
 from pymc.exceptions import SamplingError
-from pytensor.graph.basic import Variable
 
-from pymc_mrf.field.sparse.distribution import default_start
 from pymc_mrf.field.sparse.ensemble import BlockEnsemble, Hyperparameters
-from pymc_mrf.field.sparse.reading import BlockReading, Shapes
+from pymc_mrf.field.sparse.levels import FreeLevels
+from pymc_mrf.field.sparse.reading import BlockReading
 from pymc_mrf.field.sparse.sampler import BlockSampler
+from pymc_mrf.field.sparse.system import Term
 from pymc_mrf.field.tensors import gradient
 from pymc_mrf.mcmc.graphs import Reader, parents
 from pymc_mrf.mcmc.step import Point
@@ -24,16 +23,16 @@ class BlockPlan:
 
     def __init__(
         self,
-        model: Model,
-        fields: list[Variable],
-        others: list[Variable],
-        shapes: Shapes,
+        reading: BlockReading,
         moves: Sequence[str],
-        options: Mapping[str, Any],
-        point: Point,
     ) -> None:
-        self.reading = reading = BlockReading(model, fields, others, shapes, point, options)
-        self.moves, reader = moves, reading.reader
+        if unread := [rv for rv in reading.fields if rv in reading.foreign]:
+            raise ValueError(
+                f"The precision of {unread[0]} rests on a field or a normal vector in the same "
+                "step. Give that variable a step of its own."
+            )
+        self.reading, self.moves, reader = reading, moves, reading.reader
+        model, options, shapes = reader.model, reader.options, reading.shapes
         names = {rv: model.rvs_to_values[rv].name for rv in [*reading.latents, *reading.hyper]}
         self.written = list(names.values())
         self.latents = [names[rv] for rv in reading.latents]
@@ -44,7 +43,7 @@ class BlockPlan:
         )
         self.outside = {model.rvs_to_values[rv].name for rv in driving - names.keys()}
         """Other steps' variables that enter the scalars."""
-        self.defaults = {names[rv]: default_start(rv.owner.op, rv.owner.inputs) for rv in fields}
+        self.defaults = {names[rv]: field.start for rv, field in reading.fields.items()}
         self.foreign_terms = reading.foreign
         self.scalars = self.foreign = None
         if reading.hyper:
@@ -80,17 +79,16 @@ class BlockRun(BlockEnsemble):
         self.inputs = point | self.views
         self.moves_terms = plan.reading.reader.names
         scalars, rest = self._evaluate()
-        terms, foreign = plan.reading.terms(point), self._foreign if plan.foreign else None
+        terms, foreign = self._read_terms(), self._foreign if plan.foreign else None
         sampler = BlockSampler(terms, plan.reading.adjacency(), scalars, plan.moves, rng, foreign)
-        start = sampler.latents[:] = _flattened(point, plan.latents)
-        sampler.settle()
+        self._read_latents(sampler)
         if not np.isfinite(rest + sampler.set_scalars(scalars) + sampler.log_density(sampler.x)):
             raise SamplingError(
                 f"The model has zero or undefined density at the start of {plan.written}. Check "
                 "the data and any initval; model.debug() may tell more."
             )
         if learnt is None:
-            sampler.climb(start)
+            sampler.climb(sampler.latents)
             if all(np.all(point[name] == value) for name, value in plan.defaults.items()):
                 sampler.scatter()
         hyper = Hyperparameters(self.theta, plan.drives, self._evaluate) if plan.hyper else None
@@ -105,6 +103,7 @@ class BlockRun(BlockEnsemble):
 
     def _write(self) -> None:
         self.trial[:] = self.sampler.latents
+        self.levels.restore(self.trial, self.rng)
         for name, view in self.views.items():
             self.point[name][...] = view
 
@@ -112,11 +111,19 @@ class BlockRun(BlockEnsemble):
         self.theta[:] = _flattened(self.point, self.plan.hyper)
         self.inputs = self.point | self.views
         if rebuilt := bool(changed & self.moves_terms):
-            self.sampler.set_terms(self.plan.reading.terms(self.point), self._evaluate()[0])
-        self.sampler.latents[:] = _flattened(self.point, self.plan.latents)
+            self.sampler.set_terms(self._read_terms(), self._evaluate()[0])
         if rebuilt or (self.plan.scalars and not changed.isdisjoint(self.plan.scalars.names)):
             self.refresh(rebuilt or not changed.isdisjoint(self.plan.outside))
-        self.sampler.settle()
+        self._read_latents(self.sampler)
+
+    def _read_terms(self) -> list[Term]:
+        self.levels = FreeLevels(self.plan.reading.terms(self.point), self.trial.size)
+        return self.levels.terms
+
+    def _read_latents(self, sampler: BlockSampler) -> None:
+        sampler.latents[:] = _flattened(self.point, self.plan.latents)
+        self.levels.hold(sampler.latents, sampler.rng)
+        sampler.settle()
 
     def _evaluate(self) -> tuple[np.ndarray, float]:
         if self.plan.scalars is None:

@@ -18,7 +18,7 @@ from pymc_mrf.field.sparse.moves.state import (
     Block,
     Frame,
 )
-from pymc_mrf.field.sparse.moves.target import log_target, set_scalars
+from pymc_mrf.field.sparse.moves.target import log_target, predict, set_scalars
 from pymc_mrf.field.sparse.system import GUIDE, System, Term
 from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mcmc.hamiltonian import TURN
@@ -120,6 +120,17 @@ class BlockSampler:
             step /= 2
         self.x[:] = mode + np.nan_to_num(step, posinf=0, neginf=0)
 
+    def draw_local_precisions(self) -> None:
+        """Heavy tails are normal rows whose patches have gamma-distributed precisions."""
+        target, rows, (patch, size, df) = self.block.target, self.heavy, self._patches
+        predict(self._target, self.x, self.block.work.predictor)
+        misses = self.block.work.predictor[rows] - target.normal.value[rows]
+        scaled = self._plain * self.block.work.multipliers[target.precision.multiplier[rows]]
+        roughness = np.bincount(patch, scaled * misses**2, size.size)
+        local = 2 * self.rng.standard_gamma((df + size) / 2) / (df + roughness)
+        target.precision.base[rows] = self._plain * local[patch]
+        self.set_scalars(self.scalars)
+
     def observe(self, x: np.ndarray) -> None:
         """Keep the rows' terms at `x` for the next `adapt`."""
         self.log_density(x)
@@ -179,7 +190,10 @@ class BlockSampler:
         self.frame = self.new_frame()
 
     def _install(self, block: Block, scalars: np.ndarray) -> None:
-        self.block, self.handle = block, pack(block)
+        self._target = pack(block.target)
+        self.block, self.handle = block, pack(block._replace(target=self._target))
+        self.heavy, self._patches = self.system.heavy_rows()
+        self._plain = block.target.precision.base[self.heavy]
         self.set_scalars(scalars)
 
     def _share_effort(self) -> None:

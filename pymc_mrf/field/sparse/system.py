@@ -1,11 +1,12 @@
 """Assemble a sparse block's terms into the records that the compiled moves take."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from pymc_mrf.field.moves.state import Patches
 from pymc_mrf.field.sparse.moves.state import (
     Expansion,
     Foreign,
@@ -38,6 +39,17 @@ class Term(NamedTuple):
     """Its rows may span a whole field."""
     shared: int = 0
     """In a multinomial, each this many Poisson rows share a free log total."""
+    levels: Form | None = None
+    """If its rows are levels, the sum of the sites that shift with each."""
+    patches: Patches | None = None
+    """Under heavy tails, the local precision that each row shares."""
+
+    @classmethod
+    def of(cls, field: Form, rows: Any, responses: tuple[int, Any, Any], **options: Any) -> "Term":
+        """Return the term whose predictors are `rows @ field`."""
+        family, value, size = responses
+        whole = Responses.of(family, value * np.ones(rows.shape[0]), size)
+        return cls(field.through(rows, rows.shape[:1]), whole, **options)
 
 
 class System:
@@ -69,6 +81,17 @@ class System:
             foreign=Foreign(address, np.zeros(latents), np.zeros(1), np.zeros(latents)),
         )
 
+    def heavy_rows(self) -> tuple[np.ndarray, Patches]:
+        """Return the rows with heavy tails, and their patches, which have a `df` each."""
+        parts, count = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))], 0
+        for term, first in zip(self.terms, np.cumsum([0, *self._lengths]), strict=False):
+            if term.patches is not None:
+                index, size, df = term.patches
+                parts.append((first + np.arange(index.size), count + index, size, df + 0 * size))
+                count += size.size
+        rows, *patches = map(np.concatenate, zip(*parts, strict=True))
+        return rows, Patches._make(patches)
+
     def matrix(self) -> sparse.csr_array:
         """Return the rows at the present hyperparameters."""
         starts, columns = self.target.columns
@@ -85,7 +108,9 @@ class System:
         """Return the pattern of the frames' factors, and a blank expansion."""
         starts, columns = (part.astype(int) for part in self.target.columns)
         lengths = np.diff(starts)
-        dense = self._by_row([term.is_mean for term in self.terms]) * lengths > LONGEST_SPARSE_MEAN
+        spans = self._by_row([term.is_mean for term in self.terms]) * lengths
+        # Dense rows cost the square of their number, and sparse ones the square of their length.
+        dense = spans > max(LONGEST_SPARSE_MEAN, np.count_nonzero(spans > LONGEST_SPARSE_MEAN))
         row = np.repeat(np.arange(lengths.size), lengths)
         partners = (np.arange(row.size) - starts[row] + 1) * ~dense[row]
         if partners.sum() > MAX_PAIRS:

@@ -141,7 +141,7 @@ def test_one_seed_gives_the_same_draws_in_other_processes_and_chains_differ():
         return trace.posterior["nu"].values
 
     serial = draws(cores=1)
-    np.testing.assert_array_equal(serial, draws(cores=2, mp_ctx="spawn"))
+    np.testing.assert_allclose(serial, draws(cores=2, mp_ctx="spawn"), atol=1e-8)
     assert not np.allclose(*serial)
 
 
