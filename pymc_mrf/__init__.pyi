@@ -46,7 +46,6 @@ from .report import HMMFit as HMMFit
 from .report import IntensityFit as IntensityFit
 from .report import MeasurementErrorFit as MeasurementErrorFit
 from .report import MixtureFit as MixtureFit
-from .report import PartitionFit as PartitionFit
 from .report import RegressionFit as RegressionFit
 from .report import SurfaceFit as SurfaceFit
 from .report import load as load

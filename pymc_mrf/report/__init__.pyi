@@ -7,7 +7,6 @@ from .hmm import HMMFit as HMMFit
 from .intensity import IntensityFit as IntensityFit
 from .measurement_error import MeasurementErrorFit as MeasurementErrorFit
 from .mixture import MixtureFit as MixtureFit
-from .mixture import PartitionFit as PartitionFit
 from .observations import Observations as Observations
 from .plots import plot_densities as plot_densities
 from .regression import RegressionFit as RegressionFit

@@ -25,7 +25,7 @@ class FreeLevels:
         directions = _stack([term.levels for term in means if term.levels is not None], size)
         seen = sum(_sees(term, directions) for term in self.terms) + np.zeros(directions.shape[0])
         ends = np.cumsum([term.responses.value.size for term in means], dtype=int)
-        free = []
+        free: list[Term] = []
         for term, sighted in zip(means, np.split(seen, ends[:-1]), strict=False):
             (self.terms if sighted.any() else free).append(term)
         self.directions = _stack([t.levels for t in free if t.levels is not None], size)[:, :-1]

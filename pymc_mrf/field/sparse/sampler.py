@@ -136,7 +136,7 @@ class BlockSampler:
         self.log_density(x)
         work = self.block.work
         seen = [np.ones(1), x, work.predictor, work.score, work.information]
-        self._sums = [a + b for a, b in zip(self._sums or [0] * 5, seen, strict=True)]
+        self._sums = [a + b for a, b in zip(self._sums or [np.zeros(1)] * 5, seen, strict=True)]
         if self.foreign is not None:
             self._foreign_force += self.block.target.foreign.gradient
 
