@@ -1,3 +1,6 @@
+from .changepoints import ChangepointJump as ChangepointJump
+from .changepoints import EventTimes as EventTimes
+from .changepoints import PeriodCounts as PeriodCounts
 from .changepoints import StepIntensity as StepIntensity
 from .domains.graph import Graph as Graph
 from .domains.grid import Grid as Grid
@@ -30,11 +33,22 @@ from .fit.hmm import fit_hmm as fit_hmm
 from .fit.intensity import fit_intensity as fit_intensity
 from .fit.measurement_error import fit_measurement_error as fit_measurement_error
 from .fit.mixture import fit_mixture as fit_mixture
+from .fit.partition import fit_partition as fit_partition
 from .fit.regression import fit_regression as fit_regression
+from .hidden.chain import ChainCounts as ChainCounts
+from .hidden.chain import ChainValues as ChainValues
 from .hidden.chain import HiddenChain as HiddenChain
+from .hidden.chain_step import ForwardBackward as ForwardBackward
+from .hidden.potts import PottsClusterStep as PottsClusterStep
 from .hidden.potts import PottsField as PottsField
+from .hidden.regions.parts import RegionCounts as RegionCounts
+from .hidden.spatial import SpatialMixture as SpatialMixture
+from .hidden.spatial import SpatialMixtureStep as SpatialMixtureStep
+from .mixtures import ConjugateSplits as ConjugateSplits
 from .mixtures import DirichletProcess as DirichletProcess
 from .mixtures import DirichletProcessMixture as DirichletProcessMixture
+from .mixtures import MixtureJumps as MixtureJumps
+from .mixtures import MixtureValues as MixtureValues
 from .mixtures import NormalMixturePrior as NormalMixturePrior
 from .mixtures import PolyaTree as PolyaTree
 from .report import ChangepointFit as ChangepointFit
@@ -46,6 +60,7 @@ from .report import HMMFit as HMMFit
 from .report import IntensityFit as IntensityFit
 from .report import MeasurementErrorFit as MeasurementErrorFit
 from .report import MixtureFit as MixtureFit
+from .report import PlanarIntensityFit as PlanarIntensityFit
 from .report import RegressionFit as RegressionFit
 from .report import SurfaceFit as SurfaceFit
 from .report import load as load

@@ -8,6 +8,7 @@ from .intensity import IntensityFit as IntensityFit
 from .measurement_error import MeasurementErrorFit as MeasurementErrorFit
 from .mixture import MixtureFit as MixtureFit
 from .observations import Observations as Observations
+from .planar import PlanarIntensityFit as PlanarIntensityFit
 from .plots import plot_densities as plot_densities
 from .regression import RegressionFit as RegressionFit
 from .result import DensityFit as DensityFit
