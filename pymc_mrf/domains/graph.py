@@ -1,5 +1,6 @@
 """The regions of a field on a map, and which of them are neighbours."""
 
+from copy import copy
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -37,6 +38,8 @@ class Graph:
     labels : pandas.Index
     labelled : bool
         False for a bare matrix, whose regions have only their positions.
+    polygons : GeoSeries or None
+        The shapes that it was made from.
 
     Examples
     --------
@@ -46,6 +49,8 @@ class Graph:
     >>> graph.components.tolist()
     [0, 0, 0, 1, 1, 2]
     """
+
+    polygons: Any = None
 
     def __init__(self, neighbours: Any, *, areas: Any = None, labels: Any = None) -> None:
         matrix, own_labels = read_neighbours(neighbours)
@@ -87,7 +92,9 @@ class Graph:
 
         shapes = polygons.geometry.reset_index(drop=True)
         touching = Contiguity.build_contiguity(shapes, rook=rook)
-        return Graph(touching, areas=areas, labels=polygons.index)
+        graph = Graph(touching, areas=areas, labels=polygons.index)
+        graph.polygons = shapes
+        return graph
 
     @staticmethod
     def circle(n: int, period: float = 2 * np.pi) -> "Graph":
@@ -120,27 +127,51 @@ class Graph:
         """A row of positions (i, j) for each edge, with i < j."""
         return np.column_stack(sparse.triu(self.adjacency, format="csr").nonzero()).astype(np.int64)
 
+    def scaled(self) -> "Graph":
+        """Return the graph with each component's weights multiplied by its BYM2 factor.
+
+        A field with `gamma=1` then has variances whose geometric mean is one in each component.
+        """
+        from pymc_mrf.domains.graph_variances import intrinsic_variances
+
+        variances = intrinsic_variances(self.adjacency, self.components)
+        logs = np.log(np.where(variances > 0, variances, 1))
+        factor = np.exp(np.bincount(self.components, logs) / np.bincount(self.components))
+        graph = copy(self)
+        graph.adjacency = self.adjacency.copy()
+        graph.adjacency.data *= factor[self.components[self.adjacency.indices]]
+        return graph
+
+    def without_areas(self) -> "Graph":
+        """Return the graph with every area one, for a field that is not a mass."""
+        graph = copy(self)
+        graph.areas = np.ones(len(self))
+        return graph
+
     def align(self, data: Any, name: str = "data") -> Any:
         """Return `data` with a row for each region in turn, matched by label if it has labels."""
         return in_order(data, self.labels, name, self.labelled)
 
 
-def as_graph(graph: Any, n: int | None = None, labels: Any = None) -> Graph:
+def as_graph(graph: Any, n: int | None = None) -> Graph:
     """Return a `Graph` from polygons, a list of edges, or anything that `Graph` takes.
 
-    A list of edges cannot tell of islands, so it takes its regions from `n` or `labels`.
+    A list of edges cannot tell of islands, so `n` gives the number of regions.
     """
     if isinstance(graph, Graph):
         return graph
     if hasattr(graph, "geometry"):
         return Graph.from_polygons(graph)
-    if _lists_edges(graph):
-        return Graph.from_edges(graph, n, labels=labels)
+    if lists_edges(graph):
+        return Graph.from_edges(graph, n)
     return Graph(graph)
 
 
-def _lists_edges(graph: Any) -> bool:
-    if not isinstance(graph, list | tuple | np.ndarray | pd.DataFrame):
+def lists_edges(graph: Any) -> bool:
+    """Return whether `graph` is a table of pairs, and not the matrix of two regions."""
+    if hasattr(graph, "geometry") or not isinstance(
+        graph, list | tuple | np.ndarray | pd.DataFrame
+    ):
         return False
     table = np.asarray(graph, dtype=object)
     if table.shape == (2, 2):

@@ -41,7 +41,7 @@ def _in_natural_order(nodes: list[Any]) -> list[Any]:
 
 def read_edges(edges: Any, n: int | None, weights: Any, labels: Any) -> tuple[Any, pd.Index]:
     """Return the symmetric matrix of a list of edges, and the labels of its rows."""
-    ends = _ends(edges)
+    ends = edge_ends(edges)
     regions = _regions(ends, n) if labels is None else as_labels(labels, n)
     position = regions.get_indexer(ends).reshape(-1, 2)
     remedy = "Number the regions from 0 to n - 1, or list them all in labels."
@@ -61,7 +61,7 @@ def read_edges(edges: Any, n: int | None, weights: Any, labels: Any) -> tuple[An
     return listed + listed.T - listed.T.multiply(listed != 0), regions
 
 
-def _ends(edges: Any) -> pd.Index:
+def edge_ends(edges: Any) -> pd.Index:
     """Return the two ends of the first edge, then those of the second, and so on."""
     rows = np.asarray(edges) if hasattr(edges, "shape") else list(edges)
     if isinstance(rows, np.ndarray) and rows.shape[1:] == (2,):

@@ -13,10 +13,9 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import poisson
 from pytensor.tensor.random.utils import normalize_size_param
 
+from pymc_mrf.domains.count_ranges import log_chance
 from pymc_mrf.domains.inputs import as_floats, refuse
 from pymc_mrf.mcmc.graphs import current_value
-
-TINY = 1e-300
 
 
 class PoissonRangesRV(SymbolicRandomVariable):
@@ -58,26 +57,9 @@ class PoissonRanges(Continuous):
         return pt.stack([count, count], axis=-1)
 
     def logp(value: Any, mu: Any) -> TensorVariable:
-        least, most = value[..., 0], value[..., 1]
-        mean = pt.maximum(mu, TINY)
-        nearest = pt.clip(pt.floor(mean), least, most)
-        likeliest = nearest * pt.log(mean) - mean - pt.gammaln(nearest + 1)
-        # Where the range's probability underflows, its likeliest count holds most of it.
-        chance = _probability(least, most, mean)
-        in_range = pt.switch(chance > TINY, pt.log(pt.maximum(chance, TINY)), likeliest)
-        logp = pt.switch(pt.eq(least, most), likeliest, in_range)
-        logp = pt.switch(pt.eq(mu, 0) & (least > 0), -np.inf, logp)
+        impossible = pt.eq(mu, 0) & (value[..., 0] > 0)
+        logp = pt.switch(impossible, -np.inf, log_chance(value, mu, pt, pt))
         return check_parameters(logp, mu >= 0, msg="mu >= 0")
-
-
-def _probability(least: Any, most: Any, mean: Any) -> Any:
-    """Return the probability of each range, as a difference of whichever tails are small."""
-    bounded, first = pt.invert(pt.isinf(most)), pt.maximum(least, 1)
-    past = pt.switch(bounded, most + 1, 1)
-    from_below = pt.switch(bounded, pt.gammaincc(past, mean), 1)
-    from_below -= (least > 0) * pt.gammaincc(first, mean)
-    from_above = pt.gammainc(first, mean) - bounded * pt.gammainc(past, mean)
-    return pt.switch(mean < least, from_above, from_below)
 
 
 def as_ranges(given: Any, name: str) -> np.ndarray:

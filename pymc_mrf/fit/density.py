@@ -1,28 +1,38 @@
 """`fit_density`: from data of any kind to a posterior density in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_mrf.domains.grid import Grid
+from pymc_mrf.domains.inputs import as_floats
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
+from pymc_mrf.fit.circular import fit_circular
 from pymc_mrf.fit.groups import GroupedFits, fit_groups
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.reading import Data
 from pymc_mrf.fit.selection import with_best_prior
 from pymc_mrf.fit.setting import Setting
-from pymc_mrf.report import DensityFit
+from pymc_mrf.fit.surface import fit_surface
+from pymc_mrf.report import CircularFit, DensityFit, SurfaceFit
+
+LINE_ARGUMENTS = (
+    *("constraints", "guess", "survey_weights", "effective_n", "censored", "truncated"),
+    *("intervals", "brackets", "counts", "mean", "mean_error", "point_masses", "prior_only", "by"),
+)
 
 
 def fit_density(
     x: ArrayLike | None = None,
     *,
-    support: tuple[float | None, float | None] | None = None,
+    support: tuple[Any, Any] | None = None,
+    period: float | None = None,
     constraints: Sequence[Constraint] | Constraint = (),
     guess: Any = None,
-    cells: Partition | ArrayLike | int | None = None,
+    cells: Partition | Grid | ArrayLike | int | None = None,
     frequencies: ArrayLike | None = None,
     survey_weights: ArrayLike | None = None,
     effective_n: float | None = None,
@@ -37,15 +47,19 @@ def fit_density(
     point_masses: ArrayLike = (),
     prior_only: bool = False,
     by: ArrayLike | None = None,
-    label: str | None = None,
+    label: str | tuple[str, str] | None = None,
     draws: int = 1000,
     tune: int | None = None,
     chains: int = 4,
     cores: int = 1,
     random_seed: Any = None,
     progressbar: bool = False,
-) -> DensityFit | GroupedFits:
+) -> DensityFit | GroupedFits | SurfaceFit | CircularFit:
     """Estimate a density, with its uncertainty, from values, intervals or a table of brackets.
+
+    Two columns give a `SurfaceFit`, and a `period` gives a `CircularFit`. Both take `cells` as a
+    number for each axis, `frequencies`, `rounding` and `label`. Two columns also take `support`,
+    with a pair of bounds for each.
 
     Parameters
     ----------
@@ -55,6 +69,8 @@ def fit_density(
     support : (lower, upper), optional
         Known bounds, with `None` for an open end. By default, those of `cells`, `brackets` or
         `guess`, and otherwise none.
+    period : float, optional
+        The values lie on a circle of this length, such as 360, 24 or `2 * np.pi`.
     constraints : sequence of Increasing, Decreasing, LogConcave and Unimodal
         Shapes that the density is known to have.
     guess : SciPy distribution, optional
@@ -104,6 +120,16 @@ def fit_density(
     >>> print(f"{fit.cdf(1.0):.1f}")
     0.6
     """
+    rng = np.random.default_rng(random_seed)
+    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
+    options |= {"random_seed": rng, "progressbar": progressbar}
+    x = list(x) if isinstance(x, Iterator) else x
+    if period is not None or (x is not None and as_floats(x, "x").shape[1:] == (2,)):
+        _refuse_line_arguments(locals(), period is not None)
+        shared = {"cells": cells, "frequencies": frequencies, "rounding": rounding, "label": label}
+        if period is None:
+            return fit_surface(x, support=support, options=options, **shared)
+        return fit_circular(x, period, options=options, **shared)
     data = Data(
         x=x,
         intervals=intervals,
@@ -122,9 +148,6 @@ def fit_density(
         support, cells, guess, as_constraints(constraints), point_masses, brackets
     )
     name = getattr(x, "name", None) if label is None else label
-    rng = np.random.default_rng(random_seed)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": rng, "progressbar": progressbar}
 
     def fit(rows: Data) -> DensityFit:
         problem = Problem.pose(rows, setting)
@@ -132,3 +155,15 @@ def fit_density(
         return problem.fit(str(name or "x"), options)
 
     return fit(data) if by is None else fit_groups(fit, data, by, setting)
+
+
+def _refuse_line_arguments(arguments: dict[str, Any], circular: bool) -> None:
+    """Raise an error for an argument that only a density on the line can honour."""
+    for name in LINE_ARGUMENTS + ("support",) * circular:
+        value = arguments[name]
+        if not (value is None or value is False or (isinstance(value, tuple | list) and not value)):
+            kind = "on a circle" if circular else "of two columns"
+            raise ValueError(
+                f"{name} applies to densities on the line, not to one {kind}. Leave it out, or "
+                "write the model with MRFLogIntensity."
+            )

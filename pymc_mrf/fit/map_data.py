@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from pymc_mrf.domains.graph import Graph, as_graph
+from pymc_mrf.domains.graph import Graph, as_graph, lists_edges
+from pymc_mrf.domains.graph_forms import edge_ends
 from pymc_mrf.domains.inputs import as_floats, as_vector
 from pymc_mrf.domains.labels import as_labels, in_order, index_of, is_positions, with_index
 from pymc_mrf.field.ranges import PoissonRanges, as_ranges
@@ -34,7 +35,7 @@ class MapData(NamedTuple):
     ) -> "MapData":
         """Return the data from the arguments of `fit_disease_map`."""
         index = index_of(counts)
-        graph = _graph_for(graph, counts, index)
+        graph = _graph_for(graph, counts, index).without_areas()
         aligned = graph.align(counts, "counts")
         labels = graph.labels
         if index is not None and is_positions(labels):
@@ -102,14 +103,13 @@ class _Regions(NamedTuple):
 def _graph_for(graph: Any, counts: Any, index: pd.Index | None) -> Graph:
     """Return the graph. A list of edges joins the labels of `counts`, or else its positions."""
     size = len(as_vector(as_floats(with_index(counts), "counts"), "counts"))
-    if index is None or is_positions(index.sort_values()):
+    if index is None or not lists_edges(graph):
         return as_graph(graph, size)
-    try:
-        return as_graph(graph, labels=index.sort_values())
-    except ValueError:
-        if index.dtype.kind in "iuf":
-            raise
-        return as_graph(graph, size)
+    ends = edge_ends(graph)
+    # Numbers of which none is a label must be positions, as with counts indexed by long codes.
+    if ends.dtype.kind in "iuf" and not ends.isin(index).any():
+        return Graph.from_edges(graph, size)
+    return Graph.from_edges(graph, labels=index.sort_values())
 
 
 def _ranges(counts: np.ndarray, suppressed: Any, regions: _Regions) -> np.ndarray:
