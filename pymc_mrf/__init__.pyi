@@ -24,6 +24,7 @@ from .field.ranges import PoissonRanges as PoissonRanges
 from .field.step import SegmentRescaleMetropolis as SegmentRescaleMetropolis
 from .field.values import CellDensity as CellDensity
 from .field.values import CellIntervals as CellIntervals
+from .field.weighted import WeightedCounts as WeightedCounts
 from .fit.changepoints import fit_changepoints as fit_changepoints
 from .fit.density import fit_density as fit_density
 from .fit.disease_map import fit_disease_map as fit_disease_map
@@ -53,6 +54,7 @@ from .mixtures import NormalMixturePrior as NormalMixturePrior
 from .mixtures import PolyaTree as PolyaTree
 from .report import ChangepointFit as ChangepointFit
 from .report import CircularFit as CircularFit
+from .report import ConditionalFit as ConditionalFit
 from .report import DensityFit as DensityFit
 from .report import DiseaseMapFit as DiseaseMapFit
 from .report import HazardFit as HazardFit
@@ -61,7 +63,9 @@ from .report import IntensityFit as IntensityFit
 from .report import MeasurementErrorFit as MeasurementErrorFit
 from .report import MixtureFit as MixtureFit
 from .report import PlanarIntensityFit as PlanarIntensityFit
+from .report import PooledFit as PooledFit
 from .report import RegressionFit as RegressionFit
+from .report import SeparateFit as SeparateFit
 from .report import SurfaceFit as SurfaceFit
 from .report import load as load
 from .report import plot_densities as plot_densities

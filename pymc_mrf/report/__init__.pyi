@@ -2,6 +2,8 @@ from .base import load as load
 from .changepoints import ChangepointFit as ChangepointFit
 from .circular import CircularFit as CircularFit
 from .disease_map import DiseaseMapFit as DiseaseMapFit
+from .groups import GroupedFits as GroupedFits
+from .groups import SeparateFit as SeparateFit
 from .hazard import HazardFit as HazardFit
 from .hmm import HMMFit as HMMFit
 from .intensity import IntensityFit as IntensityFit
@@ -10,6 +12,8 @@ from .mixture import MixtureFit as MixtureFit
 from .observations import Observations as Observations
 from .planar import PlanarIntensityFit as PlanarIntensityFit
 from .plots import plot_densities as plot_densities
+from .pooled import ConditionalFit as ConditionalFit
+from .pooled import PooledFit as PooledFit
 from .regression import RegressionFit as RegressionFit
 from .result import DensityFit as DensityFit
 from .surface import SurfaceFit as SurfaceFit
