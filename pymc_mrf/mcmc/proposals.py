@@ -1,13 +1,17 @@
 """Self-tuning Metropolis proposals for a few real numbers together."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from pymc_mrf.mcmc.tables import TableProposal
+
 TAIL_DF = 6
 WALK_ACCEPTANCE = 0.3
-OVERSHOOT = 0.5
+OVERSHOOT = 0.6
+LARGEST_TABLE = 2
 
 
 @dataclass
@@ -20,6 +24,7 @@ class JointProposal:
     overshoot: float = 0.0
     """Jumps aim this far across the centre, by a step that leaves the Student t invariant."""
     centre: np.ndarray | None = None
+    table: TableProposal | None = None
     seen: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -31,6 +36,8 @@ class JointProposal:
 
     def jump(self, value: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """Return a proposal and its log Hastings ratio."""
+        if self.table:
+            return self.table.jump(value, self.overshoot, rng)
         old, shape = self.inverse.dot(value - self.centre), (TAIL_DF + self.size) / 2
         before = TAIL_DF + old.dot(old)
         variance = (1 - self.overshoot**2) * before / (2 * rng.standard_gamma(shape))
@@ -42,6 +49,11 @@ class JointProposal:
             self.jump_acceptance += gain * (probability - self.jump_acceptance)
         else:
             self.walk_scale *= math.exp(gain * (probability - WALK_ACCEPTANCE))
+
+    def tabulate(self, log_densities: Callable[[np.ndarray], list[float]]) -> None:
+        """Jump by a mixture of these densities from now on, if a table can hold it."""
+        if self.centre is not None and self.size <= LARGEST_TABLE:
+            self.table = TableProposal(log_densities, self.centre, self.root)
 
     def refit(self) -> None:
         recent = np.array(self.seen[len(self.seen) // 3 :])

@@ -19,6 +19,7 @@ PROBES = 24
 LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
 EARLY, EARLY_REFITS = 0.15, 5
+TABULATED_FROM, TABLE_DRAWS = 50, 16
 SHELF_BYTES = 400e6
 SHELVED_FROM = 30_000
 """The entries of a factor that is dear enough to keep."""
@@ -137,6 +138,8 @@ class BlockEnsemble:
             if self.shelf:
                 self.shelf.respace()
             self.refresh()
+            if refit and warmup.done >= max(warmup.length / 2, TABULATED_FROM):
+                self._tabulate()
 
     def stop_tuning(self) -> None:
         sampler = self.sampler
@@ -164,6 +167,28 @@ class BlockEnsemble:
             self.shelf.spacing = spacing
         self.sampler.restore(learnt)
         self.refresh()
+
+    def _tabulate(self) -> None:
+        """Guide the jumps by the hyperparameters' density given each of a few whitened fields."""
+        sampler, hyper = self.sampler, self.hyper
+        if not hyper or len(self.carried) != 1 or self.still or sampler.heavy.size:
+            return
+        z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
+        for _ in range(TABLE_DRAWS):
+            self.draw()
+            fields.append(z.copy())
+
+        def log_densities(theta: np.ndarray) -> list[float]:
+            hyper.theta[:] = theta
+            scalars, rest = hyper.evaluate()
+            rest += sampler.set_scalars(scalars)
+            fit_frame(sampler.handle, frame)
+            return [rest + sampler.log_whitened(field, frame) for field in fields]
+
+        kept = hyper.theta.copy()
+        self.proposals[0].tabulate(log_densities)
+        hyper.theta[:] = kept
+        self.refresh(rebuilt=False)
 
     def _move(self, group: np.ndarray, proposal: JointProposal, carry: bool, value: float) -> float:
         if proposal.centre is not None:

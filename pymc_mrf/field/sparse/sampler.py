@@ -85,6 +85,11 @@ class BlockSampler:
     def log_density(self, x: np.ndarray) -> float:
         return log_target(self.handle, x)
 
+    def log_whitened(self, z: np.ndarray, frame: Any) -> float:
+        """Return the log density of `z` in `frame`, and leave its state in `block.trial`."""
+        self.block.work.z[:] = z
+        return place(self.handle, frame)
+
     def settle(self) -> None:
         """After the latents were set from outside, put them on their pins and draw the totals."""
         self._pin(self.x)
@@ -208,8 +213,7 @@ class BlockSampler:
         self.tuning["rate"] = rates * self.enabled
 
     def _place(self, z: np.ndarray) -> np.ndarray:
-        self.block.work.z[:] = z
-        place(self.handle, self.frame)
+        self.log_whitened(z, self.frame)
         return self.block.trial.copy()
 
     def _pin(self, x: np.ndarray) -> None:
