@@ -42,7 +42,8 @@ def apply(matrix: sparse.sparray, x: Variable) -> Variable:
     """Return `matrix @ x` along the last axis."""
     entries = matrix.tocoo()
     zeros = pt.zeros((*tuple(x.shape)[:-1], matrix.shape[0]))
-    return zeros[..., entries.row].inc(entries.data * x[..., entries.col])
+    rows, columns = pt.as_tensor(entries.row), pt.as_tensor(entries.col)
+    return zeros[..., rows].inc(entries.data * x[..., columns])
 
 
 def _level_misses(layout: GraphLayout, nu: Variable, values: GraphParameters) -> Variable:
