@@ -6,6 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from scipy import sparse
+from scipy.special import log_softmax
 
 from pymc_mrf.domains.graph import as_graph
 from pymc_mrf.hidden.potts.moves.clusters import Edges
@@ -44,6 +45,14 @@ class Colours(Allocation):
         if not psi >= 0:
             raise ValueError(f"psi must not be negative; got {psi}.")
         return draw_colours(self.edges, int(k), float(psi), rng)
+
+    def log_conditional(self, value: Any, *parameters: Any) -> np.ndarray:
+        (k, psi), edges = parameters, self.edges
+        ends, others = np.append(edges.left, edges.right), np.append(edges.right, edges.left)
+        pulls = np.bincount(
+            value[others] * self.size + ends, np.tile(edges.weight, 2), k * self.size
+        )
+        return np.asarray(log_softmax(psi * pulls.reshape(k, self.size), axis=0))
 
     def log_mass(self, value: Any, *parameters: Any) -> Variable:
         (k, psi), edges, table = parameters, self.edges, self.normaliser

@@ -52,8 +52,11 @@ def _neighbours(edges: Edges) -> Neighbours:
 
 
 class PottsRun(RegionRun):
-    unit = 4
     prefix = "potts"
+
+    @property
+    def unit(self) -> int:
+        return 8
 
     def load(self) -> None:
         plan, regions = self.plan, self.regions

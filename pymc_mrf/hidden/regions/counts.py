@@ -177,3 +177,27 @@ def update_given_allocation(r: Regions, keep_order: bool) -> None:
 def pad_levels(r: Regions) -> None:
     for j in range(r.k[0], r.levels.size):
         r.levels[j] = -np.log(1.0 - r.rng.random()) + SMALLEST_LEVEL
+
+
+@kernel
+def scale_likelihoods(
+    cases: np.ndarray, expected: np.ndarray, logs: np.ndarray, top: np.ndarray, out: np.ndarray
+) -> float:
+    """Fill in each log level's likelihood for each count, over the greatest for that count.
+
+    Return the sum of the logs of those greatest values, which are left in `top`.
+    """
+    top[:] = -np.inf
+    for j in range(logs.size):
+        log_level, level, row = logs[j], np.exp(logs[j]), out[j]
+        for i in range(top.size):
+            row[i] = cases[i] * log_level - expected[i] * level
+            top[i] = max(top[i], row[i])
+    for j in range(logs.size):
+        row = out[j]
+        for i in range(top.size):
+            row[i] = exp(row[i] - top[i])
+    total = 0.0
+    for i in range(top.size):
+        total += top[i]
+    return total

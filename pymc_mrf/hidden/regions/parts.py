@@ -100,6 +100,10 @@ class Allocation(Part):
         """Return the logp of a value whose levels all exist."""
         raise NotImplementedError
 
+    def log_conditional(self, value: Any, *parameters: Any) -> np.ndarray:
+        """From arrays: each level's log chance in each region, given the other regions' levels."""
+        raise NotImplementedError
+
     def start(self, *parameters: Any) -> Any:
         return 0
 
@@ -107,12 +111,12 @@ class Allocation(Part):
 def log_weights_of_k(k: Any, max_k: int | None) -> np.ndarray:
     """Return the log prior weights of 1, 2, ... levels, up to the cap."""
     if k is None:
-        extra = np.arange(_whole(DEFAULT_MAX_K if max_k is None else max_k, "max_k"))
+        extra = np.arange(whole_count(DEFAULT_MAX_K if max_k is None else max_k, "max_k"))
         return np.asarray(extra * np.log(MEAN_EXTRA_LEVELS) - gammaln(extra + 1))
     if max_k is not None:
         raise ValueError(f"k={k!r} sets the most levels itself. Leave out max_k={max_k!r}.")
     if np.ndim(k) == 0:
-        return np.where(np.arange(1, _whole(k, "k") + 1) == k, 0.0, -np.inf)
+        return np.where(np.arange(1, whole_count(k, "k") + 1) == k, 0.0, -np.inf)
     weights = np.trim_zeros(as_vector(as_non_negative(k, "k"), "k"), "b")
     if not 0 < weights.size <= LARGEST_MAX_K or not np.trim_zeros(weights).all():
         raise ValueError(
@@ -123,7 +127,7 @@ def log_weights_of_k(k: Any, max_k: int | None) -> np.ndarray:
         return np.asarray(np.log(weights))
 
 
-def _whole(value: Any, name: str) -> int:
+def whole_count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not (isinstance(value, Integral) and 0 < value <= LARGEST_MAX_K):
         raise ValueError(f"{name} must be a whole number from 1 to {LARGEST_MAX_K}; got {value!r}.")
     return int(value)

@@ -53,10 +53,10 @@ class CountReader(LinearReader):
             "block's `.risk` times other factors, with any slopes of this step in exp(X @ slope)."
         )
 
-    def form(self, variable: Variable) -> Form:
+    def form(self, variable: Variable, normalised: bool = False) -> Form:
         if variable in self.parts:
             raise NotLinearError(variable)
-        return super().form(variable)
+        return super().form(variable, normalised)
 
     def log_form(self, variable: Variable, normalised: bool = False) -> Form:
         node = variable.owner

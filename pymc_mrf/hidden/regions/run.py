@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -66,8 +67,6 @@ class RegionPlan:
 class RegionRun:
     """One chain. A subclass packs its record in `load`, and moves it in `sweep`."""
 
-    unit: ClassVar[int] = 1
-    """The sweeps that the warm-up counts as one."""
     prefix: ClassVar[str]
 
     def __init__(
@@ -77,10 +76,15 @@ class RegionRun:
         self.warmup, self.tuning = deepcopy(learnt) or (Warmup(tune, draws), self.first_tuning())
         self.jumps = np.zeros(2)
         self.regions, self.psi = plan.regions(point, rng), plan.psi(point)
-        self._check_start()
+        self.check_start()
         if learnt is None and np.all(self.regions.levels == 1):
             self.disperse()
         self.load()
+
+    @property
+    def unit(self) -> int:
+        """The sweeps that the warm-up counts as one."""
+        raise NotImplementedError
 
     def first_tuning(self) -> Any:
         return None
@@ -91,7 +95,7 @@ class RegionRun:
     def sweep(self, count: int) -> None:
         raise NotImplementedError
 
-    def _check_start(self) -> None:
+    def check_start(self) -> None:
         r, prior, count = self.regions, self.plan.psi_prior, self.plan.laws["k"]
         k = r.k[0]
         self.require(count.lowest <= k <= count.cap, "k", f"from {count.lowest} to {count.cap}")
@@ -145,14 +149,23 @@ class RegionRun:
 
     def tune(self) -> None:
         self.draw()
-        self.warmup.advance(self._probe())
+        self.warmup.advance(self.probe())
 
-    def _probe(self) -> np.ndarray:
+    @cached_property
+    def _probed(self) -> np.ndarray:
+        """Regions from the greatest shortfall of cases to the greatest excess."""
+        rows = self.regions.rows
+        order = np.argsort(
+            rows.cases - rows.expected * rows.cases.sum() / (rows.expected.sum() or 1)
+        )
+        return order[np.unique(np.linspace(0, order.size - 1, PROBED_REGIONS).astype(int))]
+
+    def probe(self) -> np.ndarray:
         r = self.regions
         logs = np.log(r.levels[r.allocation])
         # Ties would be ranked in the order of time, which looks like slow mixing.
         k = r.k[0] + self.rng.random()
-        some = logs[:: 1 + logs.size // PROBED_REGIONS]
+        some = logs[self._probed]
         return np.concatenate([[k, logs.mean(), logs.std()], self.psi, r.slopes.value, some])
 
     def stop_tuning(self) -> None:

@@ -22,6 +22,7 @@ from pymc_mrf.hidden.regions.counts import (
     impute,
     pad_levels,
     pick,
+    scale_likelihoods,
     update_given_allocation,
 )
 from pymc_mrf.hidden.regions.jumps import birth, death, merge, rank, split
@@ -99,26 +100,18 @@ def update_sites(s: Potts) -> None:
 def log_evidence(s: Potts, logs: np.ndarray, k: int) -> float:
     """Return the log likelihood summed over the clusters' colours, and fill in `odds`."""
     count = s.clusters.counts[CLUSTERS]
-    cases, expected, top, total = s.work[0], s.work[1], s.work[2], s.work[3]
-    top[:count] = -np.inf
+    result = scale_likelihoods(s.work[0], s.work[1], logs[:k], s.work[2, :count], s.odds)
+    total = s.work[3]
     total[:count] = 0.0
-    for j in range(k):
-        log_level, level, odds = logs[j], np.exp(logs[j]), s.odds[j]
-        for c in range(count):
-            odds[c] = cases[c] * log_level - expected[c] * level
-            top[c] = max(top[c], odds[c])
     for j in range(k):
         odds = s.odds[j]
         for c in range(count):
-            odds[c] = exp(odds[c] - top[c])
             total[c] += odds[c]
     # Each total lies between 1 and k, so a hundred share one logarithm.
-    result = 0.0
     for start in range(0, count, 100):
         product = 1.0
         for c in range(start, min(start + 100, count)):
             product *= total[np.uint64(c)]
-            result += top[np.uint64(c)]
         result += np.log(product)
     return result
 
@@ -127,7 +120,7 @@ def log_evidence(s: Potts, logs: np.ndarray, k: int) -> float:
 def log_bonds(s: Potts, k: int, psi: float) -> float:
     """Return the log prior of the bonds, but for the factor of k for each cluster."""
     grid, theta, c = s.interaction.grid, s.interaction.theta[k - 1], s.clusters
-    i = min(_cell(grid, psi), grid.size - 2)
+    i = _cell(grid, psi)
     result = -theta[i] - (theta[i + 1] - theta[i]) * (psi - grid[i]) / (grid[i + 1] - grid[i])
     for kind in range(c.tally.size):
         if c.tally[kind]:

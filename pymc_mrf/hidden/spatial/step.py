@@ -1,0 +1,150 @@
+"""`SpatialMixtureStep`, the step of a spatial mixture."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from pymc import Model
+from pymc.step_methods import STEP_METHODS
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, laplacian
+from scipy.special import ndtri
+
+from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun
+from pymc_mrf.hidden.spatial.distribution import FAMILY
+from pymc_mrf.hidden.spatial.moves.fields import GAIN, INFORMATION, RIDGE
+from pymc_mrf.hidden.spatial.moves.state import FieldPrior, Mixture, Work
+from pymc_mrf.hidden.spatial.moves.sweep import MOVES, pad, sweep
+from pymc_mrf.mcmc.blocks import Block, BlockStep
+from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.sparse import Cholesky
+from pymc_mrf.mcmc.step import Point, Run
+
+RIDGE_SHARE = 0.2
+"""Of the data's information, in the mass matrix. Less than all lets broad patterns move further."""
+
+
+class MixturePlan(RegionPlan):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        law = self.laws["fields"]
+        self.laplacian, self.mean_sd = sparse.csr_array(laplacian(law.adjacency)), law.mean_sd
+        self.component = connected_components(law.adjacency, directed=False)[1].astype(np.uint32)
+        self.sizes = np.bincount(self.component).astype(float)
+
+    def factor(self, diagonal: np.ndarray, cholesky: Cholesky | None = None) -> Cholesky:
+        matrix = self.laplacian + sparse.diags_array(diagonal)
+        cholesky = cholesky or Cholesky(matrix)
+        cholesky.factorise(matrix)
+        return cholesky
+
+    def field_prior(self) -> FieldPrior:
+        held, rows = np.zeros(self.component.size), self.laplacian
+        held[np.unique(self.component, return_index=True)[1]] = 1
+        stored = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
+        components = self.component, self.sizes, self.mean_sd, np.zeros(self.sizes.size)
+        return FieldPrior(*stored, *components, self.factor(held)._factor)
+
+    def mass_diagonal(self, ridge: float) -> np.ndarray:
+        return np.asarray(ridge + 1 / (self.sizes[self.component] * self.mean_sd**2))
+
+    def begin(
+        self, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
+    ) -> Run:
+        return MixtureRun(self, point, rng, tune, draws, learnt)
+
+
+class MixtureRun(RegionRun):
+    prefix = "spatial_mixture"
+
+    @property
+    def unit(self) -> int:
+        # A softmax switches between sets of levels too seldom for a short warm-up to notice.
+        return 2 if "cuts" in self.plan.names else 6
+
+    def first_tuning(self) -> np.ndarray:
+        return np.array([0.2, 0.0, 0.5, 0.1])
+
+    @cached_property
+    def _factors(self) -> tuple[FieldPrior, Cholesky]:
+        plan = self.plan
+        return plan.field_prior(), plan.factor(plan.mass_diagonal(self.tuning[RIDGE]))
+
+    @property
+    def _fields_and_cuts(self) -> tuple[np.ndarray, np.ndarray]:
+        names = self.plan.names
+        return self.point[names["fields"]], self.point.get(names.get("cuts"), np.zeros(0))
+
+    def check_start(self) -> None:
+        super().check_start()
+        fields, cuts = self._fields_and_cuts
+        self.require(np.isfinite(fields).all(), "fields", "finite")
+        in_order = np.isfinite(cuts).all() and np.all(np.diff(cuts[: self.regions.k[0] - 1]) > 0)
+        self.require(in_order, "cuts", "finite, with the first k - 1 in increasing order")
+
+    def disperse(self) -> None:
+        super().disperse()
+        k, cuts = self.regions.k[0], self._fields_and_cuts[1]
+        if cuts.size:
+            cuts[: k - 1] = ndtri(np.arange(1, k) / k)
+
+    def load(self) -> None:
+        (fields, cuts), (prior, mass) = self._fields_and_cuts, self._factors
+        cap, size, law = self.regions.levels.size, fields.shape[1], self.plan.psi_prior
+        shapes = [(2, cap), cuts.size, *[fields.shape] * 3, *[(cap, size)] * 3, size, size, cap]
+        bounds = np.array([law.lower, law.upper] if law else [], float)
+        state = self.regions, bool(cuts.size), self.psi, bounds, fields, cuts
+        tools = prior, mass._factor, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
+        self.handle = pack(Mixture(*state, *tools, self.jumps))
+
+    def sweep(self, count: int) -> None:
+        # Short calls let Ctrl-C through on a large map.
+        for _ in range(count):
+            sweep(self.handle, 1)
+        pad(self.handle)
+
+    def tune(self) -> None:
+        tuning = self.tuning
+        tuning[GAIN] = self.warmup.gain()
+        self.draw()
+        tuning[GAIN] = 0
+        if self.warmup.advance(self.probe())[1]:
+            tuning[RIDGE] = RIDGE_SHARE * tuning[INFORMATION]
+            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self._factors[1])
+
+
+class SpatialMixtureStep(BlockStep):
+    """The step that `pm.sample` assigns to a `SpatialMixture`.
+
+    Parameters
+    ----------
+    vars : list, optional
+        The block's variables, by default all in the model, and any normal slopes in the counts'
+        log means that this step is to update as well.
+    moves : sequence of str, optional
+        Which of "fields", "field", "shift", "psi", "cuts", "levels" (with the slopes) and "jump"
+        accompany the draw of the allocation. By default, all.
+    """
+
+    name = "spatial_mixture"
+    family = FAMILY
+    roles = ("k", "levels", "fields", "allocation")
+    takes_others = True
+    stats_dtypes_shapes: ClassVar = {
+        "spatial_mixture_jump_rate": (float, []),
+        "spatial_mixture_sweeps": (int, []),
+    }
+    progress: ClassVar = {"spatial_mixture_jump_rate": "Jumps of k"}
+
+    def plan(
+        self,
+        model: Model,
+        block: Block,
+        compile_kwargs: dict[str, Any],
+        moves: Sequence[str] | str = MOVES,
+    ) -> MixturePlan:
+        return MixturePlan(model, block, compile_kwargs, moves, MOVES)
+
+
+STEP_METHODS.append(SpatialMixtureStep)
