@@ -23,8 +23,10 @@ class Window:
         corners = self.outlines.vertices
         self.lower, self.upper = corners.min(axis=0), corners.max(axis=0)
         self.sides = self.upper - self.lower
-        self.is_rectangle = len(corners) == 5 and bool(
-            np.all((corners == self.lower) | (corners == self.upper))
+        self.is_rectangle = (
+            len(corners) == 5
+            and len(np.unique(corners, axis=0)) == 4
+            and bool(np.all((corners == self.lower) | (corners == self.upper)))
         )
 
     def grid(self, shape: tuple[int, ...]) -> Grid:
@@ -34,13 +36,9 @@ class Window:
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Return whether each point lies inside, or on the border."""
         inside = np.all((points >= self.lower) & (points <= self.upper), axis=1)
-        if self.is_rectangle:
-            return np.asarray(inside)
-        found = np.zeros(len(points), bool)
-        for nudge in 1e-9 * self.sides * np.array([[2, 1], [-1, 2], [-2, -1], [1, -2]]):
-            left = inside & ~found
-            found[left] = self._winding(points[left] + nudge) > 0
-        return found
+        if not self.is_rectangle:
+            inside[inside] = self._covers(points[inside])
+        return np.asarray(inside)
 
     def shares(self, grid: Grid) -> np.ndarray:
         """Return the part of each cell that lies inside: exactly, or for polygons to about 1%."""
@@ -53,20 +51,22 @@ class Window:
         probes += (probes[:, ::-1] - 0.5) * [1, -1] / PROBES
         widths = np.stack(np.meshgrid(axes[0].widths, axes[1].widths, indexing="ij"), axis=-1)
         points = grid.centres + (probes[:, None] - 0.5) * widths.reshape(-1, 2)
-        inside = self._winding(points.reshape(-1, 2)) > 0
+        inside = self._covers(points.reshape(-1, 2))
         return np.asarray(inside.reshape(len(probes), -1).mean(axis=0))
 
-    def _winding(self, points: np.ndarray) -> np.ndarray:
-        """Count the sides that cross the ray to the right of each point, upwards less downwards."""
-        order = np.argsort(points[:, 1])
+    def _covers(self, points: np.ndarray) -> np.ndarray:
+        """Return whether each point lies on a side, or the rings wind around it."""
+        order, slack = np.argsort(points[:, 1]), 1e-9 * self.sides
         (x, y), sides = points[order].T, self.outlines.segments()[0]
-        spans, turns = np.sort(np.searchsorted(y, sides[..., 1])), np.zeros(len(points), int)
-        crossing = spans[:, 0] < spans[:, 1]
-        for ((x0, y0), (x1, y1)), span in zip(sides[crossing], spans[crossing], strict=True):
-            rows = slice(*span)
-            to_the_left = x[rows] < x0 + (y[rows] - y0) * (x1 - x0) / (y1 - y0)
-            turns[order[rows]] += to_the_left * (1 if y1 > y0 else -1)
-        return turns
+        turns, touches = np.zeros(len(points), int), np.zeros(len(points), bool)
+        for (x0, y0), (x1, y1) in sides:
+            rows = slice(*np.searchsorted(y, [min(y0, y1) - slack[1], max(y0, y1) + slack[1]]))
+            cross = (x1 - x0) * (y[rows] - y0) - (y1 - y0) * (x[rows] - x0)
+            upwards = (y[rows] >= y0).astype(int) - (y[rows] >= y1)
+            turns[rows] += upwards * (upwards * cross > 0)
+            beside = np.abs(2 * x[rows] - x0 - x1) <= abs(x1 - x0) + slack[0]
+            touches[rows] |= beside & (np.abs(cross) <= slack @ np.abs([y1 - y0, x1 - x0]))
+        return np.asarray(((turns > 0) | touches)[np.argsort(order)])
 
 
 def _rectangle(given: Any) -> Outlines:

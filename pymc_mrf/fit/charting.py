@@ -9,7 +9,7 @@ REACH = 0.85
 # In standard deviations: this scale is as good as no transformation.
 STRAIGHT = 16.0
 # A transformation must gain this much log likelihood, in all and for each value.
-LEAST_GAIN = (4.0, 0.02)
+LEAST_GAIN = (6.0, 0.02)
 
 
 def plane_chart(points: np.ndarray, support: np.ndarray) -> PlaneChart:
@@ -49,10 +49,15 @@ def _taming(values: np.ndarray, bounds: np.ndarray) -> tuple[float, float]:
     """Return the origin and scale under which asinh gives the values the plainest shape."""
     size = min(values.size, 1000)
     x = np.quantile(values, (np.arange(size) + 0.5) / size, method="hazen")
+    # Short tails mean a flat or many-peaked density, whose clusters a transformation would distort.
+    if np.mean((x - x.mean()) ** 4) <= 3 * x.var() ** 2:
+        return float(np.median(x)), float(STRAIGHT * values.std())
     origins = np.quantile(x, [0.5, 0, 0.03, 0.1, 0.2, 0.35, 0.65, 0.8, 0.9, 0.97, 1])
-    origin, scale = (
-        a.reshape(-1, 1) for a in np.meshgrid(origins, x.std() * STRAIGHT / 2.0 ** np.arange(16))
-    )
+    scales = x.std() * STRAIGHT / 2.0 ** np.arange(16)
+    # A density that falls steeply from a bound needs narrow cells there, or it would dip.
+    if (crowded := np.abs(bounds - np.median(x)) < 0.9 * x.std()).any():
+        origins, scales = bounds[crowded], scales / (2 * STRAIGHT)
+    origin, scale = (a.reshape(-1, 1) for a in np.meshgrid(origins, scales))
     y, ends = np.arcsinh((x - origin) / scale), np.arcsinh((bounds - origin) / scale)
     score = _plainness(y, ends) - np.log(np.hypot(scale, x - origin)).mean(axis=1)
     # A likelihood can grow without limit around a tie, so the scale must hold many distinct values.

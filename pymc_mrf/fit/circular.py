@@ -36,6 +36,11 @@ def fit_circular(
     start = -period / 2 if np.any(angles < 0) else 0.0
     rows = in_sorted_rows(start + (angles[:, None] - start) % period, frequencies)
     steps = steps_of(rows, rounding)
+    if len(rows) > 1 and not (np.ptp(rows) or steps[0]):
+        raise ValueError(
+            f"All {len(rows)} values of x are {rows[0, 0]:g}, so they have no density. If they "
+            "were rounded, give the step as rounding=."
+        )
     spread = unrounded(rows[:, 0], steps[0], options["random_seed"], period)
     chart = circle_chart(spread, period, start)
     cell = hats.cell_of(chart.to_unit(spread)[0], shape)

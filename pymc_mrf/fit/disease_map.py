@@ -1,6 +1,7 @@
 """`fit_disease_map`: relative risks of regions, from their counts and their neighbours'."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from pymc_mrf.domains.outlines import Outlines
@@ -75,7 +76,8 @@ def _fit_convolution(
     model = convolution.build(data, priors)
     idata = sample(model, options)
     posterior = idata["posterior"].to_dataset()
-    idata["log_likelihood"] = log_likelihood(posterior, data, convolution.conditional)
+    conditional = partial(convolution.conditional, model)
+    idata["log_likelihood"] = log_likelihood(posterior, data, conditional)
     return model, idata, check_convergence(list(posterior.drop_vars(["phi", "theta"]).values()))
 
 

@@ -12,6 +12,7 @@ from pymc_mrf.domains.graph import Graph
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.map_data import MapData
 from pymc_mrf.fit.map_priors import add_prior, add_regression, require_known
+from pymc_mrf.mcmc.graphs import current_value
 
 POSITIVE = (0, np.inf)
 PARTS = ("spatial", "independent")
@@ -43,30 +44,47 @@ class Convolution(NamedTuple):
             data.observe(pm.Deterministic("relative_risk", risk, dims="region"))
         return model
 
-    def conditional(self, posterior: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    def conditional(self, model: pm.Model, posterior: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Return the prior mean and sd of each log risk, given the other regions' and more.
 
-        Two directions change one risk alone. One is its own theta. The other raises its phi and
-        lowers its whole component's, to keep the sum, while the others' thetas make up for that.
-        Both are normal, and independent.
+        Two directions change one risk alone, and the prior is normal and independent along them.
+        One is the region's theta. The other raises its phi and lowers its whole component's, to
+        keep the sum at zero, while other variables make up for that.
         """
         phi, theta = posterior["phi"].values, posterior["theta"].values
-        a, b = (scale.values[:, None] for scale in self._scales(posterior))
+        a, b = (np.maximum(scale.values[:, None], 1e-50) for scale in self._scales(posterior))
         part, weights = self.graph.components, self.graph.adjacency
-        size, degree = np.bincount(part)[part], weights.sum(axis=1)
+        size = np.bincount(part)[part]
+        # The other thetas of the component can always make up for it.
         totals = np.stack([np.bincount(part, row) for row in theta])[:, part]
-        making_up, own = a / (np.maximum(b, 1e-100) * size), degree + (size == 1)
-        precision = own + (size - 1) * making_up**2
-        pull = own * phi - (weights @ phi.T).T + making_up * (totals - theta)
-        reach = a * np.where(size > 1, 1 - 1 / size, 1)
-        mean = np.log(posterior["relative_risk"].values) - b * theta - reach * pull / precision
-        return mean, np.sqrt(b**2 + reach**2 / precision)
+        stiffness, force, gain = (size - 1) / b**2, (totals - theta) / b, 1 - (size > 1) / size
+        if size.max() > 1 and (level := _normal_level(model, posterior)):
+            # The intercept does so at far less cost, though the other components must follow it.
+            main = part == part[size.argmax()]
+            effect, variance = b * theta + a * phi * (size == 1), b**2 + a**2 * (size == 1)
+            stiffness[:, main] = level[0] + (~main / variance).sum(axis=1, keepdims=True)
+            force[:, main] = level[1] - (~main * effect / variance).sum(axis=1, keepdims=True)
+            gain[main] = 1
+        own = weights.sum(axis=1) + (size == 1)
+        precision = own + (a / size) ** 2 * stiffness
+        pull = own * phi - (weights @ phi.T).T + a / size * force
+        mean = np.log(posterior["relative_risk"].values) - b * theta - a * gain * pull / precision
+        return mean, np.sqrt(b**2 + (a * gain) ** 2 / precision)
 
     def _scales(self, posterior: xr.Dataset) -> tuple[Any, Any]:
         if self.kind == "bym":
             return posterior["sigma_spatial"], posterior["sigma_independent"]
         sigma, rho = posterior["sigma"], posterior["rho"]
         return sigma * np.sqrt(rho), sigma * np.sqrt(1 - rho)
+
+
+def _normal_level(model: pm.Model, posterior: xr.Dataset) -> tuple[Any, np.ndarray] | None:
+    """Return the curvature and slope of minus the intercept's log prior, if that is normal."""
+    level = model["level" if "level" in model.named_vars else "intercept"]
+    if not isinstance(level.owner.op, pm.Normal):
+        return None
+    mean, sd = map(current_value, level.owner.op.dist_params(level.owner))
+    return sd**-2.0, (posterior[level.name].values[:, None] - mean) / sd**2
 
 
 def _bym2_scales(priors: Mapping[str, Any]) -> tuple[Any, Any]:

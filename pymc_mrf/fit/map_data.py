@@ -1,6 +1,6 @@
 """The checked data of a disease map, in the order of its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class MapData(NamedTuple):
         cls, counts: Any, expected: Any, graph: Any, covariates: Any = None, suppressed: Any = None
     ) -> "MapData":
         """Return the data from the arguments of `fit_disease_map`."""
+        counts = list(counts) if isinstance(counts, Iterator) else counts
         index = index_of(counts)
         graph = _graph_for(graph, counts, index).without_areas()
         aligned = graph.align(counts, "counts")
@@ -81,7 +82,7 @@ class _Regions(NamedTuple):
         if values.ndim == 0:
             return np.full(len(self.labels), values)
         values, index = as_vector(values, name), index_of(data)
-        if index is not None:
+        if index is not None and (not is_positions(index) or self.labels.isin(index).all()):
             series = pd.Series(values, index)
             return np.asarray(in_order(series, self.labels, name, self.graph.labelled))
         if not np.array_equal(self.rows, np.arange(self.rows.size)):
@@ -118,7 +119,7 @@ def _ranges(counts: np.ndarray, suppressed: Any, regions: _Regions) -> np.ndarra
     remedy = "Give numbers of cases, not rates."
     regions.refuse(known & (counts % 1 != 0), counts, "counts", "not whole numbers", remedy)
     if suppressed is None:
-        suppressed = (0, None)
+        return np.where(known[:, None], counts[:, None], [0, np.inf])
     if not (isinstance(suppressed, tuple | list) and len(suppressed) == 2):
         raise ValueError(
             "suppressed must be a pair (least, most) between which the missing counts lie, "
@@ -126,7 +127,13 @@ def _ranges(counts: np.ndarray, suppressed: Any, regions: _Regions) -> np.ndarra
         )
     ends = np.column_stack([regions.column(end, "suppressed") for end in suppressed])
     ends = np.where(np.isnan(ends), [0, np.inf], ends)
-    return as_ranges(np.where(known[:, None], counts[:, None], ends), "suppressed")
+    ends = as_ranges(ends, "suppressed")
+    if known.all():
+        raise ValueError(
+            "suppressed gives the range of the counts that are NaN, but none is NaN. Replace the "
+            "suppressed counts with NaN, or leave it out."
+        )
+    return np.where(known[:, None], counts[:, None], ends)
 
 
 def _expected(expected: np.ndarray, ranges: np.ndarray, regions: _Regions) -> np.ndarray:
@@ -164,5 +171,7 @@ def _named_columns(given: Any) -> list[tuple[str, Any]]:
         return [(str(name), given[name]) for name in given.columns]
     values = as_floats(given, "covariates")
     if values.ndim < 2:
-        return [(str(getattr(given, "name", None) or "x"), given)]
+        return [
+            (str(getattr(given, "name", None) or "x"), values if index_of(given) is None else given)
+        ]
     return [(f"x{i}", column) for i, column in enumerate(values.T)]

@@ -14,7 +14,9 @@ from pymc_mrf.fit.sampling import sample
 from pymc_mrf.fit.unrounding import in_sorted_rows, rounding_notes, steps_of, unrounded
 from pymc_mrf.report.surface import SurfaceFit
 
-SHAPE = (40, 40)
+LEAST_SIDE, MOST_SIDE = 40, 64
+# How many cells the bulk of the data should be spread over, and below how many the fit is blurred.
+WANTED_CELLS, TOO_FEW_CELLS = 80, 25
 LOG_PRECISION = (0.0, 2.5)
 
 
@@ -31,7 +33,7 @@ def fit_surface(
     names, points = column_names(x, label), as_points(x, "x")
     if isinstance(cells, Grid):
         support, cells = _from_grid(cells, support)
-    shape, bounds = lattice_shape(cells, SHAPE), _bounds(support)
+    bounds = _bounds(support)
     outside = (points < bounds[0]) | (points > bounds[1])
     refuse(outside, points, "x", f"outside the support {support}", "Widen it.")
     points = in_sorted_rows(points, frequencies)
@@ -43,12 +45,32 @@ def fit_surface(
     steps = steps_of(points, rounding)
     spread = _spread(points, steps, bounds, options["random_seed"])
     chart = plane_chart(spread, bounds)
-    cell = hats.cell_of(chart.to_unit(spread)[0], shape)
+    t = chart.to_unit(spread)[0]
+    shape = lattice_shape(cells, _default_shape(t))
+    cell = hats.cell_of(t, shape)
     counts, prior = np.bincount(cell, minlength=np.prod(shape)), surface_prior(chart, shape, cell)
     model = prior.model(counts)
     idata = sample(model, options)
     notes = rounding_notes(steps * (rounding is None), names) + prior.check(idata, counts)
+    if (occupied := _occupied(cell)) < TOO_FEW_CELLS:
+        notes.append(
+            f"Most points lie in about {occupied:.0f} cells. Raise cells for finer detail."
+        )
     return SurfaceFit._of(idata, model, chart, shape, prior.arrays(), points, cell, names, notes)
+
+
+def _default_shape(t: np.ndarray) -> tuple[int, int]:
+    """Return more cells for more points, and for points that crowd into a few."""
+    crowding = WANTED_CELLS / _occupied(hats.cell_of(t, (LEAST_SIDE, LEAST_SIDE)))
+    side = max(11 * len(t) ** (1 / 6), LEAST_SIDE * np.sqrt(crowding))
+    return (round(np.clip(side, LEAST_SIDE, MOST_SIDE)),) * 2
+
+
+def _occupied(cell: np.ndarray) -> float:
+    """Return one over the chance that two points share a cell."""
+    counts = np.bincount(cell)
+    shared = counts @ (counts - 1.0)
+    return cell.size * (cell.size - 1) / shared if shared > 2 else np.inf
 
 
 def surface_prior(chart: PlaneChart, shape: tuple[int, ...], cell: np.ndarray) -> TrendPrior:

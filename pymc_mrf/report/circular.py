@@ -66,34 +66,34 @@ class CircularFit(ChartedFit):
         sheet = Sheet(5, 5, polar=True) if polar else Sheet(7.5, 4.2)
         if self.observed.size:
             left, width, height = self._histogram()
+            if not polar:  # the first bar may straddle the start
+                left, height = np.append(left, left[0] + self.period), np.append(height, height[0])
             sheet.axes.bar(scale * left, height, scale * width, align="edge", color="0.85")
         (line,) = sheet.axes.plot(scale * x, band["mean"], **style)
         shade = {"color": line.get_color(), "alpha": 0.3, "linewidth": 0}
         sheet.axes.fill_between(scale * x, band["lower"], band["upper"], **shade)
         ticks = np.linspace(start, end, 9)
+        labels = [f"{tick:.3g}" if end < 100 else f"{tick:.0f}" for tick in ticks]
         if polar:
             sheet.axes.set(theta_zero_location="N", theta_direction=-1, yticklabels=[])
-            sheet.axes.set_xticks(
-                scale * ticks[:-1] % (2 * np.pi), [f"{v:.3g}" for v in ticks[:-1]]
-            )
+            sheet.axes.set_xticks(scale * ticks[:-1] % (2 * np.pi), labels[:-1])
             sheet.name_axes(self.names[0], "")
         else:
-            sheet.axes.set(xlim=(start, end), xticks=ticks, ylim=(0, None))
+            sheet.axes.set(xlim=(start, end), ylim=(0, None))
+            sheet.axes.set_xticks(ticks, labels)
             sheet.name_axes(self.names[0], f"Density, {100 * band.attrs['ci_prob']:g}% band")
         return sheet.collection
 
     def _histogram(self) -> tuple[np.ndarray, float, np.ndarray]:
         """Return the bars' left ends, width and heights. Each spans whole steps of rounded data."""
         angles, start = self.observed[:, 0], self._chart.start
-        bars = int(np.clip(2 * angles.size ** (1 / 3) * self._chart.zoom, 8, 360))
+        bars = int(np.clip(4 * angles.size ** (1 / 3) * self._chart.zoom, 8, 360))
         gap = np.diff(np.unique(angles)).min(initial=self.period)
         steps = round(self.period / gap) if gap > self.period / 1500 else 0
         if steps >= 4 and np.isclose(steps * gap, self.period):
             divisors = np.flatnonzero(steps % np.arange(1, steps + 1) == 0) + 1
-            bars, start = (
-                divisors[np.abs(divisors - bars).argmin()],
-                start + (angles[0] - start) % gap - gap / 2,
-            )
+            bars = divisors[np.abs(divisors - bars).argmin()]
+            start += (angles[0] - start + gap / 4) % gap - 3 * gap / 4
         width = self.period / bars
         counts = np.bincount(((angles - start) // width % bars).astype(int), minlength=bars)
         return start + width * np.arange(bars), width, counts / angles.size / width

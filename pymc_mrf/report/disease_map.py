@@ -177,7 +177,7 @@ class DiseaseMapFit(Fit):
         return np.asarray(values.reshape(-1, values.shape[-1]))
 
     def _parameters(self) -> xr.Dataset:
-        posterior = self.idata["posterior"].to_dataset()
+        posterior = self.idata["posterior"].to_dataset().drop_vars("level", errors="ignore")
         names = [name for name, draws in posterior.items() if draws.ndim == 2 or name == "slope"]
         return posterior[sorted(names, key=lambda name: (name != "intercept", name != "slope"))]
 

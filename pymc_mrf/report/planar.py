@@ -61,10 +61,11 @@ class PlanarIntensityFit(InterpolatedFit):
         return self._summary({"count": count, "mean intensity": count / self._area}, options)
 
     def plot(self, *, points: bool = True, **style: Any) -> Any:
-        """Draw the mean intensity, and return a `PlotCollection`.
+        """Draw the mean intensity on a square-root scale, and return a `PlotCollection`.
 
         `points` adds the events, and `style` goes to Matplotlib's `pcolormesh`.
         """
+        from matplotlib.colors import PowerNorm
         from matplotlib.patches import PathPatch
 
         window = self._window
@@ -72,7 +73,9 @@ class PlanarIntensityFit(InterpolatedFit):
         values = self.intensity(np.stack(np.meshgrid(x, y), axis=-1))
         aspect = window.outlines.aspect
         sheet = Sheet.with_shape(aspect * window.sides[1] / window.sides[0])
-        defaults = {"cmap": "YlGnBu", "rasterized": True} | ({} if "norm" in style else {"vmin": 0})
+        defaults = {"cmap": "YlGnBu", "rasterized": True}
+        if not style.keys() & {"norm", "vmin", "vmax"}:
+            defaults["norm"] = PowerNorm(0.5, vmin=0)
         sheet.key(sheet.axes.pcolormesh(x, y, values, **(defaults | style)), "Intensity")
         sheet.axes.add_patch(PathPatch(window.outlines.path(), fill=False, color="0.5", lw=0.5))
         if points:
