@@ -54,8 +54,15 @@ def _joined(model: Model, fields: list[Variable]) -> list[Variable]:
     """Return the fields on partitions that a block could take, and that meet another such field."""
     able = {rv for rv in fields if graph_layout_of(rv) or LineField.accepts(model, rv)}
     terms = model.basic_RVs + model.potentials if len(able) > 1 else []
-    meetings = [met for term in terms if len(met := term_parents(model, term) & able) > 1]
+    meetings = [met for term in terms if len(met := _reached(model, term) & able) > 1]
     return [rv for rv in fields if not graph_layout_of(rv) and any(rv in met for met in meetings)]
+
+
+def _reached(model: Model, term: Variable) -> set[Variable]:
+    """Return a term's variables, and those on which the normal ones among them are centred."""
+    direct = term_parents(model, term)
+    normals = [rv for rv in direct if rv in model.free_RVs and is_coefficient(model, rv)]
+    return direct.union(*(term_parents(model, rv) for rv in normals))
 
 
 def _borrowed(
