@@ -11,7 +11,7 @@ Its likelihood is a `Part` too, registered with `observe`. Its step is a `BlockS
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -28,7 +28,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
-from pymc_mrf.mcmc.graphs import term_parents
+from pymc_mrf.mcmc.graphs import parents, term_parents
 from pymc_mrf.mcmc.python_rv import Law, PythonRV
 from pymc_mrf.mcmc.step import CompiledStep, Point, Run
 
@@ -165,6 +165,20 @@ class Block(NamedTuple):
         own = set(parts.values())
         terms = [term for term in model.basic_RVs + model.potentials if term not in own]
         return cls(parts, [term for term in terms if term_parents(model, term) & own], others)
+
+    def likelihood(self, model: Model, roles: Sequence[str], kinds: Any) -> Variable | None:
+        """Return the first observed child of these `kinds` of law that a kernel can stand for.
+
+        Its first parameters are the parts in `roles`, and no other depends on the block.
+        """
+        leading = [self.parts[role] for role in roles]
+        for term in self.children:
+            if term in model.observed_RVs and isinstance(law_of(term), kinds):
+                given = parameters_of(term)
+                further = parents(model, given[len(roles) :]) & set(self.parts.values())
+                if given[: len(roles)] == leading and not further:
+                    return term
+        return None
 
 
 class Plan(Protocol):
