@@ -60,7 +60,7 @@ def in_order(data: Any, labels: pd.Index, name: str, labelled: bool = True) -> A
             return data.iloc[rows]
         if not (is_positions(index) or is_positions(labels)):
             raise ValueError(_mismatch(index, labels, name))
-    length = len(data) if hasattr(data, "__len__") and getattr(data, "ndim", 1) else 1
+    length = len(data) if hasattr(data, "__len__") and getattr(data, "ndim", 1) > 0 else 1
     if length != len(labels):
         raise ValueError(f"{name} needs a row for each of {len(labels)} regions; it has {length}.")
     return data

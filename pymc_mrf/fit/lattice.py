@@ -1,6 +1,6 @@
 """What the fits on lattices and circles share: their size, their model and its check."""
 
-from numbers import Integral
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +21,11 @@ def lattice_shape(cells: Any, default: tuple[int, ...]) -> tuple[int, ...]:
     """Return the number of cells along each axis, from one number or one for each."""
     if cells is None:
         return default
-    shape = (cells,) * len(default) if isinstance(cells, Integral) else cells
+    shape: Any = (cells,) * len(default) if isinstance(cells, int | np.integer) else cells
     whole = isinstance(shape, tuple | list | np.ndarray) and all(
-        isinstance(k, Integral) and k >= 3 for k in shape
+        isinstance(k, int | np.integer) and k >= 3 for k in shape
     )
-    if not whole or len(shape) != len(default) or np.prod(shape, dtype=float) > MAX_LATTICE:
+    if not whole or len(shape) != len(default) or prod(map(int, shape)) > MAX_LATTICE:
         raise ValueError(
             "cells must be the number of cells along each axis, at least 3, with at most "
             f"{MAX_LATTICE:,} in all; got {cells!r}."

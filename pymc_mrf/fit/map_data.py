@@ -149,7 +149,7 @@ def _expected(expected: np.ndarray, ranges: np.ndarray, regions: _Regions) -> np
 
 def _covariates(given: Any, regions: _Regions) -> tuple[np.ndarray, tuple[str, ...]]:
     columns = {}
-    for label, data in _named_columns(given):
+    for label, data in named_columns(given):
         name = f"the covariate {label!r}"
         if label in columns:
             raise ValueError(f"Each covariate needs a name of its own, but {label!r} is repeated.")
@@ -160,7 +160,8 @@ def _covariates(given: Any, regions: _Regions) -> tuple[np.ndarray, tuple[str, .
     return np.column_stack([np.empty((len(regions.labels), 0)), *columns.values()]), tuple(columns)
 
 
-def _named_columns(given: Any) -> list[tuple[str, Any]]:
+def named_columns(given: Any) -> list[tuple[str, Any]]:
+    """Return each covariate's name and data, from a table, a mapping or an array."""
     if given is None:
         return []
     if not isinstance(given, Mapping):

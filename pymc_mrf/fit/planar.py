@@ -35,7 +35,7 @@ def fit_planar_intensity(
     shares = np.where((counts > 0) & (shares == 0), 0.5 / PROBES**2, shares)
     model = intensity_model(grid, counts, shares)
     idata = sample(model, options)
-    posterior = idata["posterior"]
+    posterior = idata["posterior"].to_dataset()
     notes = check_convergence([posterior["nu"][..., checked_cells(counts)], posterior["precision"]])
     return PlanarIntensityFit._of(idata, model, region, grid.shape, shares, points, names, notes)
 

@@ -69,7 +69,7 @@ def _default_shape(t: np.ndarray) -> tuple[int, int]:
 def _occupied(cell: np.ndarray) -> float:
     """Return one over the chance that two points share a cell."""
     counts = np.bincount(cell)
-    shared = counts @ (counts - 1.0)
+    shared = float(counts @ (counts - 1.0))
     return cell.size * (cell.size - 1) / shared if shared > 2 else np.inf
 
 
@@ -87,7 +87,7 @@ def surface_prior(chart: PlaneChart, shape: tuple[int, ...], cell: np.ndarray) -
 
 def column_names(x: Any, label: Any) -> list[str]:
     """Return the names of two columns, from `label` or from the table."""
-    names = getattr(x, "columns", None) if label is None else label
+    names: Any = getattr(x, "columns", None) if label is None else label
     if label is None and (names is None or list(names) == [0, 1]):
         return ["x", "y"]
     if isinstance(names, str) or not hasattr(names, "__len__") or len(set(map(str, names))) != 2:

@@ -173,7 +173,7 @@ class DiseaseMapFit(Fit):
         return Outlines.from_arrays(self._stored) if "vertices" in self._stored else None
 
     def _draws(self, name: str) -> np.ndarray:
-        values = self.idata["posterior"][name].values
+        values = self.idata["posterior"].to_dataset()[name].values
         return np.asarray(values.reshape(-1, values.shape[-1]))
 
     def _parameters(self) -> xr.Dataset:

@@ -94,9 +94,8 @@ class PlanarIntensityFit(InterpolatedFit):
 
     @cached_property
     def _masses(self) -> np.ndarray:  # type: ignore[override]
-        return np.exp(
-            self.idata["posterior"]["nu"].values.reshape(-1, len(self.cells)).T, order="C"
-        )
+        nu = self.idata["posterior"].to_dataset()["nu"].values
+        return np.exp(nu.reshape(-1, len(self.cells)).T, order="C")
 
     def _to_unit(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         window = self._window

@@ -12,8 +12,8 @@ class Sheet:
     def __init__(self, width: float, height: float, polar: bool = False) -> None:
         from arviz_plots import PlotCollection
 
-        options = {"figsize": (width, height), "figsize_units": "inches", "layout": "constrained"}
-        options["subplot_kws"] = {"projection": "polar"} if polar else {}
+        options: dict[str, Any] = {"figsize": (width, height), "figsize_units": "inches"}
+        options |= {"layout": "constrained", "subplot_kws": {"polar": polar}}
         data = xr.Dataset({"panel": 0})
         self.collection = PlotCollection.wrap(data, backend="matplotlib", figure_kwargs=options)
         self.figure = self.collection.get_viz("figure")

@@ -41,7 +41,8 @@ class SurfaceFit(ChartedFit):
         if not isinstance(axis, int | np.integer) or axis not in (0, 1):
             raise ValueError(f"column must be 0, 1 or one of {self.names}; got {column!r}.")
         chart = self._chart
-        inner = chart.untamed(np.linspace(*chart.tamed(chart.bulk), 3 * self.shape[axis] + 1))
+        lower, upper = chart.tamed(chart.bulk)
+        inner = chart.untamed(np.linspace(lower, upper, 3 * self.shape[axis] + 1))
         open_ends = chart.bulk[:, axis] != chart.support[:, axis]
         inner = inner[1 - int(open_ends[0]) : len(inner) - 1 + int(open_ends[1]), axis]
         edges = np.concatenate([chart.support[:1, axis], inner, chart.support[1:, axis]])
@@ -102,8 +103,8 @@ class SurfaceFit(ChartedFit):
         """Return the two axes of a plot, which leave out tails that would crush the rest."""
         least, low, high, most = np.quantile(self.observed, [0, 0.1, 0.9, 1], axis=0)
         reach = 1.5 * np.where(high > low, high - low, most - least)
-        limits = self._chart.tamed(np.clip(self._chart.bulk, low - reach, high + reach))
-        return np.clip(self._chart.untamed(np.linspace(*limits, MESH)), *self._chart.support)
+        lower, upper = self._chart.tamed(np.clip(self._chart.bulk, low - reach, high + reach))
+        return np.clip(self._chart.untamed(np.linspace(lower, upper, MESH)), *self._chart.support)
 
     @cached_property
     def _chart(self) -> PlaneChart:  # type: ignore[override]
