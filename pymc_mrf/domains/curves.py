@@ -18,7 +18,43 @@ Closed = Literal["right", "both", "neither"]
 quietly = np.errstate(divide="ignore", invalid="ignore", over="ignore")
 
 
-class Curves:
+class Distributions:
+    """Many distributions on the line, as results and plots read them."""
+
+    size: int
+    knots: np.ndarray
+    """Where the densities may have corners, from one end of their support to the other."""
+
+    def take(self, curves: Any) -> "Distributions":
+        raise NotImplementedError
+
+    def logpdf(self, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_probability(
+        self, lower: np.ndarray, upper: np.ndarray, closed: Closed = "right"
+    ) -> np.ndarray:
+        raise NotImplementedError
+
+    def quantile(self, below: np.ndarray, above: np.ndarray, curve: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def blocks(self, count: int) -> Iterator[slice]:
+        """Split `count` points into runs whose values on all curves take little memory."""
+        step = max(BLOCK_ENTRIES // self.size, 1)
+        return (slice(start, start + step) for start in range(0, count, step))
+
+    def blockwise(
+        self, function: Callable[..., np.ndarray], *points: np.ndarray, row: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """Return `function(*points)`, whose rows have shape `row`, a block at a time."""
+        result = np.empty((points[0].size, *row))
+        for block in self.blocks(points[0].size):
+            result[block] = function(*(values[block] for values in points))
+        return result
+
+
+class Curves(Distributions):
     """Distributions that share their knots.
 
     Parameters
@@ -70,20 +106,6 @@ class Curves:
     def take(self, curves: Any) -> "Curves":
         """Return some of the curves."""
         return Curves(self.knots, self.log_mass[:, curves], self.slope[:, curves], self.closed)
-
-    def blocks(self, count: int) -> Iterator[slice]:
-        """Split `count` points into runs whose values on all curves take little memory."""
-        step = max(BLOCK_ENTRIES // self.size, 1)
-        return (slice(start, start + step) for start in range(0, count, step))
-
-    def blockwise(
-        self, function: Callable[..., np.ndarray], *points: np.ndarray, row: tuple[int, ...] = ()
-    ) -> np.ndarray:
-        """Return `function(*points)`, whose rows have shape `row`, a block at a time."""
-        result = np.empty((points[0].size, *row))
-        for block in self.blocks(points[0].size):
-            result[block] = function(*(values[block] for values in points))
-        return result
 
     def locate(self, x: np.ndarray) -> np.ndarray:
         """Return the solid piece that holds each value, or else the nearest one."""

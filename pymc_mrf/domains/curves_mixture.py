@@ -1,11 +1,18 @@
 """The average of a set of curves: the predictive distribution, when they are posterior draws."""
 
-from functools import cached_property
+from functools import cached_property, singledispatch
+from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from pymc_mrf.domains.curves import Curves, log_difference, log_mean, quietly
+
+
+@singledispatch
+def average(curves: Any) -> Any:
+    """Return the equal mixture of any kind of `Distributions`, with the methods of `Mixture`."""
+    return Mixture(curves)
 
 
 class Mixture:

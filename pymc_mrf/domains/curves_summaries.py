@@ -1,4 +1,10 @@
-"""The moments, inequality and modes of each of a set of curves."""
+"""The moments, inequality and modes of each of a set of curves.
+
+Other kinds of `Distributions` register their own formulas.
+"""
+
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +14,15 @@ from pymc_mrf.domains.curves import Curves, quietly
 NEARLY_FLAT = 0.05
 
 
-def mean(curves: Curves) -> np.ndarray:
+@singledispatch
+def mean(curves: Any) -> np.ndarray:
     origin, centres = _centres(curves)
     return np.asarray(origin + np.sum(np.exp(curves.log_mass) * centres, axis=0))
 
 
+@singledispatch
 @quietly
-def variance(curves: Curves) -> np.ndarray:
+def variance(curves: Any) -> np.ndarray:
     mass, (_, centres), z = np.exp(curves.log_mass), _centres(curves), _fall(curves)
     series = curves.width[:, None] ** 2 * (1 / 12 - z**2 / 240 + z**4 / 6048)
     within = np.where(z < NEARLY_FLAT, series, (1 - (z / 2 / np.sinh(z / 2)) ** 2) / curves.rate**2)
@@ -22,8 +30,9 @@ def variance(curves: Curves) -> np.ndarray:
     return np.asarray(np.sum(mass * (within + between), axis=0))
 
 
+@singledispatch
 @quietly
-def mean_difference(curves: Curves) -> np.ndarray:
+def mean_difference(curves: Any) -> np.ndarray:
     """Return the mean distance between two independent values: twice the mean times the Gini."""
     mass, (_, centres), z = np.exp(curves.log_mass), _centres(curves), _fall(curves)
     series = curves.width[:, None] * (1 / 3 - z**2 / 90 + z**4 / 2520)
@@ -32,8 +41,9 @@ def mean_difference(curves: Curves) -> np.ndarray:
     return np.asarray(np.sum(mass**2 * within + 2 * mass * centres * below_less_above, axis=0))
 
 
+@singledispatch
 @quietly
-def outline(curves: Curves) -> tuple[np.ndarray, np.ndarray]:
+def outline(curves: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return both ends of every solid piece, and the density there, approached from within it."""
     piece = np.repeat(curves.solid, 2)
     x = np.column_stack([curves.lower, curves.upper])[curves.solid].ravel()

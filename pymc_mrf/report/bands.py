@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import xarray as xr
 
-from pymc_mrf.domains.curves import Curves
+from pymc_mrf.domains.curves import Distributions
 from pymc_mrf.domains.inputs import as_finite
 
 
@@ -20,7 +20,7 @@ def resolve_ci_prob(ci_prob: float | None) -> float:
     return float(value)
 
 
-def evaluator(curves: Curves, kind: str) -> Callable[[np.ndarray], np.ndarray]:
+def evaluator(curves: Distributions, kind: str) -> Callable[[np.ndarray], np.ndarray]:
     """Return the function that gives the `kind` of curve at points, for every draw."""
     if kind == "pdf":
         return lambda x: np.exp(curves.logpdf(x))
@@ -29,7 +29,9 @@ def evaluator(curves: Curves, kind: str) -> Callable[[np.ndarray], np.ndarray]:
     raise ValueError(f'kind must be "pdf" or "cdf"; got {kind!r}.')
 
 
-def band(curves: Curves, x: np.ndarray, kind: str, prob: float, simultaneous: bool) -> xr.Dataset:
+def band(
+    curves: Distributions, x: np.ndarray, kind: str, prob: float, simultaneous: bool
+) -> xr.Dataset:
     """Return the mean curve and equal-tailed limits."""
     values_at = evaluator(curves, kind)
     tail = (1 - prob) / 2
@@ -51,7 +53,7 @@ def band(curves: Curves, x: np.ndarray, kind: str, prob: float, simultaneous: bo
 
 
 def _simultaneous_tail(
-    curves: Curves, values_at: Callable[[np.ndarray], np.ndarray], x: np.ndarray, prob: float
+    curves: Distributions, values_at: Callable[[np.ndarray], np.ndarray], x: np.ndarray, prob: float
 ) -> float:
     """Return the pointwise tail probability at which `prob` of the curves stay wholly inside.
 

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_mrf.domains import curves_summaries as summaries
-from pymc_mrf.domains.curves import Curves, quietly
+from pymc_mrf.domains.curves import Distributions, quietly
 from pymc_mrf.domains.inputs import as_vector, refuse
 from pymc_mrf.report.predictive import PROMINENCE, as_points, as_probabilities, gini_of
 from pymc_mrf.report.tree import SAMPLE_DIMS
@@ -22,7 +22,7 @@ class Draws:
     A scalar argument adds no dimension, a vector adds one, and a `DataArray` adds its own.
     """
 
-    def __init__(self, curves: Curves, chain: np.ndarray, draw: np.ndarray) -> None:
+    def __init__(self, curves: Distributions, chain: np.ndarray, draw: np.ndarray) -> None:
         self._curves = curves
         self._coords = {"chain": chain, "draw": draw}
         self._shape = (chain.size, draw.size)

@@ -5,25 +5,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pymc_mrf.domains.curves import Curves, log_sum
-from pymc_mrf.domains.curves_mixture import Mixture
+from pymc_mrf.domains.curves import Curves, Distributions, log_sum
+from pymc_mrf.domains.curves_mixture import average
 from pymc_mrf.report import bands, histogram
 
 if TYPE_CHECKING:
-    from pymc_mrf.report.result import DensityFit
+    from pymc_mrf.report.distribution import DistributionFit
 
 GRID_POINTS = 400
 MAX_KNOTS = 2000
 
 
-def bulk(fit: "DensityFit") -> tuple[float, float]:
+def bulk(fit: "DistributionFit") -> tuple[float, float]:
     """Return a range that holds nearly everything, unless that would crush the bulk."""
-    curves = fit.curves
-    log_mass = np.where(curves.width[:, None] > 0, curves.log_mass, -np.inf)
-    log_mass -= log_sum(log_mass.ravel(), axis=0) - np.log(curves.size)
     levels = np.array([0.001, 0.1, 0.9, 0.999])
-    mixture = Mixture(Curves(curves.knots, log_mass, curves.slope))
-    least, low, high, most = mixture.quantile(levels, 1 - levels)
+    least, low, high, most = average(_without_atoms(fit.curves)).quantile(levels, 1 - levels)
     reach = 1.25 * (high - low)
     landmarks = [max(least, low - reach), min(most, high + reach), *fit.modes(), *fit.atoms]
     first, last = min(landmarks), max(landmarks)
@@ -35,12 +31,20 @@ def bulk(fit: "DensityFit") -> tuple[float, float]:
     )
 
 
+def _without_atoms(curves: Distributions) -> Distributions:
+    if not isinstance(curves, Curves):
+        return curves
+    log_mass = np.where(curves.width[:, None] > 0, curves.log_mass, -np.inf)
+    log_mass -= log_sum(log_mass.ravel(), axis=0) - np.log(curves.size)
+    return Curves(curves.knots, log_mass, curves.slope)
+
+
 class Layers:
     """The curves and data of one fit between two limits."""
 
     def __init__(
         self,
-        fit: "DensityFit",
+        fit: "DistributionFit",
         kind: str,
         limits: tuple[float, float],
         ci_prob: float,

@@ -1,36 +1,47 @@
 """Leave-one-out cross-validation with one term for each observation, however they are grouped."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from pymc_mrf.domains.curves import Curves, log_mean, log_sum
+from pymc_mrf.domains.curves import Distributions, log_mean, log_sum
+from pymc_mrf.domains.partition import Partition
 from pymc_mrf.report.observations import Observations
-from pymc_mrf.report.tree import Description
 
 MAX_POINTWISE = 10_000_000
 MIN_DRAWS = 100
 
 
-def loo(
-    draws: xr.Dataset, rows: Observations, description: Description, pointwise: bool | None
-) -> Any:
+class Scoring(NamedTuple):
+    """The distributions to score, and what sets them apart from the likelihood that was fitted."""
+
+    curves: Distributions
+    fitted: Distributions
+    """Those that the posterior came from, which are what must be divided out."""
+    atoms: np.ndarray
+    flat_on: Partition | None = None
+    """The cells within which the curves are flat, if they are."""
+    tails: tuple[float, float] | None = None
+    """The scales of the open cells, if the rows are counts in the cells."""
+
+
+def loo(scoring: Scoring, rows: Observations, pointwise: bool | None) -> Any:
     """Return ArviZ's `ELPDData`, by Pareto-smoothed importance sampling."""
     from arviz_stats.utils import ELPDDataLOO
 
-    size = draws.sizes["chain"] * draws.sizes["draw"]
+    size = scoring.curves.size
     if size < MIN_DRAWS:
         raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {size}.")
     # az.compare pairs terms by position, so they follow the values and not the rows.
     index = np.lexsort((rows.most, rows.least, rows.upper, rows.lower))
     index = index[rows.weight[index] > 0]
     rows = rows.take(index)
-    elpd, fitted, pareto_k = _scores(draws, rows, description).T
+    elpd, fitted, pareto_k = _scores(scoring, rows).T
     n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(size), 0.7)
     penalty = rows.weight @ (fitted - elpd)
-    elpd = elpd - _log_length(rows, description)
+    elpd = elpd - _log_length(rows, scoring.tails)
     if unreliable := rows.weight[pareto_k > good_k].sum():
         warnings.warn(
             f"The Pareto shape k is above {good_k:.2f} for {unreliable:g} of {n:g} observations. "
@@ -57,7 +68,7 @@ def loo(
     )
 
 
-def log_likelihood(curves: Curves, rows: Observations, atoms: np.ndarray) -> np.ndarray:
+def log_likelihood(curves: Distributions, rows: Observations, atoms: np.ndarray) -> np.ndarray:
     """Return the log density or probability of one observation from each row, in every draw."""
     lower, upper = np.maximum(rows.lower, rows.least), np.minimum(rows.upper, rows.most)
     exact = rows.lower == rows.upper
@@ -79,18 +90,16 @@ def _terms(elpd: np.ndarray, weight: np.ndarray, copies: np.ndarray) -> np.ndarr
     return np.asarray(spread + (weight @ elpd - copies @ spread) / copies.sum())
 
 
-def _scores(draws: xr.Dataset, rows: Observations, description: Description) -> np.ndarray:
+def _scores(scoring: Scoring, rows: Observations) -> np.ndarray:
     """Return each row's score when left out, its score when not, and its Pareto shape."""
     from arviz_stats.base import array_stats
 
-    curves = description.curves(draws)
-    # The posterior came from the likelihood of flat cells, so that is what must be divided out.
-    flat = description._replace(smooth=False).curves(draws) if description.smooth else curves
+    curves, flat, atoms, cells, _ = scoring
 
     def scores(*columns: np.ndarray) -> np.ndarray:
         block = Observations(*columns)
-        log_p = log_likelihood(curves, block, description.atoms)
-        fitted = log_p if flat is curves else log_likelihood(flat, block, description.atoms)
+        log_p = log_likelihood(curves, block, atoms)
+        fitted = log_p if flat is curves else log_likelihood(flat, block, atoms)
         removed = block.weight[:, None] * fitted
         log_weight, shape = -removed - log_sum(-removed, axis=1)[:, None], np.zeros(len(log_p))
         # A row that is certain, such as an interval around everything, has no tail to smooth.
@@ -101,29 +110,29 @@ def _scores(draws: xr.Dataset, rows: Observations, description: Description) -> 
 
     # Leaving out one observation removes a unit of weight, or the whole of a lighter row.
     table = np.column_stack(rows._replace(weight=np.minimum(rows.weight, 1)))
-    if not description.smooth:
-        table[:, :2] = _alike_within_cells(rows, description)
+    if cells is not None:
+        table[:, :2] = _alike_within_cells(rows, cells, atoms)
     distinct, which = np.unique(table, axis=0, return_inverse=True)
     return np.asarray(curves.blockwise(scores, *distinct.T, row=(3,))[which.ravel()])
 
 
-def _alike_within_cells(rows: Observations, description: Description) -> np.ndarray:
+def _alike_within_cells(rows: Observations, cells: Partition, atoms: np.ndarray) -> np.ndarray:
     """Return the rows' ends, with all the exact values of one flat cell moved to one of them."""
-    cells, ends = description.cells, np.column_stack([rows.lower, rows.upper])
+    ends = np.column_stack([rows.lower, rows.upper])
     cell = cells.geometry.locate(rows.lower)
     plain = (rows.lower == rows.upper) & np.isinf(rows.least) & np.isinf(rows.most)
-    plain &= cells.finite[cell] & ~np.isin(rows.lower, description.atoms)
+    plain &= cells.finite[cell] & ~np.isin(rows.lower, atoms)
     chosen = np.empty(len(cells))
     chosen[cell[plain]] = rows.lower[plain]
     ends[plain] = chosen[cell[plain], None]
     return ends
 
 
-def _log_length(rows: Observations, description: Description) -> np.ndarray:
+def _log_length(rows: Observations, tails: tuple[float, float] | None) -> np.ndarray:
     """Return what turns the log probability of a bounded interval into its mean log density."""
     length = rows.upper - rows.lower
     open_length = np.ones(length.size)
-    if description.cell_counts:
+    if tails is not None:
         # The mean log density in an exponential tail is that of a flat cell e scales wide.
-        open_length = np.e * np.where(np.isinf(rows.lower), *description.cells.tails)
+        open_length = np.e * np.where(np.isinf(rows.lower), *tails)
     return np.log(np.where(np.isinf(length), open_length, np.where(length > 0, length, 1)))

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from pymc_mrf.report.result import DensityFit
+    from pymc_mrf.domains.partition import Partition
+    from pymc_mrf.report.distribution import DistributionFit
 
 MAX_LISTED = 8
 
 
-def density_facts(fit: "DensityFit") -> dict[str, str]:
+def density_facts(fit: "DistributionFit", cells: "Partition | None" = None) -> dict[str, str]:
     quantiles = fit.ppf([0.05, 0.5, 0.95])
     # Values far from zero need more digits to be told apart.
     digits = 4 + int(np.log10(max(np.abs(quantiles).max() / (np.ptp(quantiles) or np.inf), 1)))
@@ -19,18 +20,21 @@ def density_facts(fit: "DensityFit") -> dict[str, str]:
         words = [f"{float(f'{value:.{digits}g}'):.15g}" for value in values[:MAX_LISTED]]
         return ", ".join(words) + f", ... ({len(values)} in all)" * (len(values) > MAX_LISTED)
 
-    sizes, edges = fit.idata[fit.group].sizes, fit.cells.edges
-    tails = [
-        f"{side} {shown(edge)} (probability {chance(edge):.2g})"
-        for side, end, edge, chance in (
-            ("below", edges[0], edges[1], fit.cdf),
-            ("above", edges[-1], edges[-2], fit.sf),
-        )
-        if np.isinf(end)
-    ]
+    sizes, extent, tails = fit.idata[fit.group].sizes, "", []
+    if cells is not None:
+        edges = cells.edges
+        extent = f"{len(cells)}, from {shown(edges[0])} to {shown(edges[-1])}"
+        tails = [
+            f"{side} {shown(edge)} (probability {chance(edge):.2g})"
+            for side, end, edge, chance in (
+                ("below", edges[0], edges[1], fit.cdf),
+                ("above", edges[-1], edges[-2], fit.sf),
+            )
+            if np.isinf(end)
+        ]
     facts = {
         "data": fit.observed and f"n = {round(fit.observed.weight.sum(), 1):,.15g}",
-        "cells": f"{len(fit.cells)}, from {shown(edges[0])} to {shown(edges[-1])}",
+        "cells": extent,
         "draws": f"{sizes['chain']} x {sizes['draw']}",
         "mean, sd": shown(fit.mean(), fit.std()),
         "5, 50, 95%": shown(*quantiles),

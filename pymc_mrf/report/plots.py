@@ -14,7 +14,7 @@ from pymc_mrf.report.layers import Layers, bulk
 from pymc_mrf.report.predictive import Predictive
 
 if TYPE_CHECKING:
-    from pymc_mrf.report.result import DensityFit
+    from pymc_mrf.report.distribution import DistributionFit
 
 VISUALS = (
     "observed_dist",
@@ -30,7 +30,7 @@ VISUALS = (
 
 
 def plot_densities(
-    fits: "Mapping[Any, DensityFit]",
+    fits: "Mapping[Any, DistributionFit]",
     kind: str = "pdf",
     *,
     ci_prob: float | None = None,
@@ -45,7 +45,7 @@ def plot_densities(
 
     Parameters
     ----------
-    fits : mapping of name to DensityFit
+    fits : mapping of name to DensityFit or MixtureFit
     kind : {"pdf", "cdf"}
     ci_prob : float, optional
         The band's probability, by default ArviZ's.
@@ -251,12 +251,12 @@ def _areas(style: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in style.items() if key != "linestyle"}
 
 
-def _leading(fits: "dict[str, DensityFit]") -> list[str]:
+def _leading(fits: "dict[str, DistributionFit]") -> list[str]:
     """Return the fits that set the scale: a vague prior must not crush the posteriors beside it."""
     return [name for name, fit in fits.items() if "prior" not in (name, fit.group)] or list(fits)
 
 
-def _limits(fits: "dict[str, DensityFit]", xlim: Any) -> tuple[float, float]:
+def _limits(fits: "dict[str, DistributionFit]", xlim: Any) -> tuple[float, float]:
     """Return the user's limits, or the bulk."""
     lower, upper = as_bounds(xlim, "xlim")
     if np.isfinite([lower, upper]).all():
@@ -273,7 +273,7 @@ def _limits(fits: "dict[str, DensityFit]", xlim: Any) -> tuple[float, float]:
     return float(first), float(last)
 
 
-def _checked_fits(fits: Any) -> "dict[str, DensityFit]":
+def _checked_fits(fits: Any) -> "dict[str, DistributionFit]":
     if not hasattr(fits, "items") or not all(isinstance(f, Predictive) for _, f in fits.items()):
         raise TypeError('fits must map names to fits, as in {"men": fit, "women": other_fit}.')
     named = {str(name): fit for name, fit in fits.items()}

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymc_mrf.domains import curves_summaries as summaries
-from pymc_mrf.domains.curves import Curves
-from pymc_mrf.domains.curves_mixture import Mixture
+from pymc_mrf.domains.curves import Distributions
+from pymc_mrf.domains.curves_mixture import average
 from pymc_mrf.domains.inputs import as_finite, as_floats, refuse
 
 PROMINENCE = 0.05
@@ -28,7 +28,7 @@ def as_probabilities(q: Any, name: str) -> np.ndarray:
     return values
 
 
-def gini_of(curves: Curves) -> np.ndarray:
+def gini_of(curves: Distributions) -> np.ndarray:
     """Return each curve's Gini coefficient, which needs a positive mean."""
     mean = summaries.mean(curves)
     if np.any(mean <= 0):
@@ -45,11 +45,11 @@ class Predictive:
     Arrays keep their shape, and a scalar gives a scalar.
     """
 
-    curves: Curves
+    curves: Distributions
 
     @cached_property
-    def _mixture(self) -> Mixture:
-        return Mixture(self.curves)
+    def _mixture(self) -> Any:
+        return average(self.curves)
 
     def pdf(self, x: ArrayLike) -> Any:
         """Return the density. With point masses, it integrates to the probability they leave."""

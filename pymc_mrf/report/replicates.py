@@ -1,13 +1,14 @@
 """The groups that ArviZ's predictive checks read, at a cost that does not grow with the data."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 
-from pymc_mrf.domains.curves import Closed, Curves
+from pymc_mrf.domains.curves import Closed, Distributions
 from pymc_mrf.report.observations import Observations, distinct_intervals
-from pymc_mrf.report.tree import SAMPLE_DIMS, Description
+from pymc_mrf.report.tree import SAMPLE_DIMS
 
 REPLICATES = 50
 MAX_VALUES = 2000
@@ -15,11 +16,13 @@ VALUES_WITHOUT_DATA = 200
 
 
 def predictive_groups(
-    description: Description, draws: dict[str, xr.Dataset], rows: Observations | None
+    label: str,
+    curves_of: Callable[[xr.Dataset], Distributions],
+    draws: dict[str, xr.Dataset],
+    rows: Observations | None,
 ) -> dict[str, xr.Dataset]:
     """Return `observed_data`, and replicates of it from some of the draws of each group."""
     rng = np.random.default_rng(0)
-    label = description.label
     # ArviZ would typeset some labels, and netCDF refuses others as names.
     is_plain = re.fullmatch(r"\w([\w (),%-]*[\w)])?", label)
     name = label if is_plain and label not in (*SAMPLE_DIMS, "value") else "x"
@@ -31,7 +34,7 @@ def predictive_groups(
         chains, length = (dataset.sizes[dim] for dim in SAMPLE_DIMS)
         count = min(-(-REPLICATES // chains), length)
         thinned = dataset.isel(draw=np.linspace(0, length - 1, count).astype(int))
-        curves = description.curves(thinned)
+        curves = curves_of(thinned)
         values = _draw_between(curves, least, most, "both", rng).T.reshape(chains, count, -1)
         coords = {dim: thinned[dim].values for dim in SAMPLE_DIMS}
         groups[f"{group}_predictive"] = xr.Dataset(
@@ -53,7 +56,7 @@ def _representatives(rows: Observations) -> Observations:
     return rows.take(order[np.searchsorted(np.cumsum(rows.weight[order]), marks)])
 
 
-def _completed(curves: Curves, rows: Observations, rng: np.random.Generator) -> np.ndarray:
+def _completed(curves: Distributions, rows: Observations, rng: np.random.Generator) -> np.ndarray:
     """Return the exact values, and for each interval a value drawn within it."""
     values, vague = rows.lower.copy(), rows.lower < rows.upper
     if vague.any():
@@ -64,7 +67,11 @@ def _completed(curves: Curves, rows: Observations, rng: np.random.Generator) -> 
 
 
 def _draw_between(
-    curves: Curves, lower: np.ndarray, upper: np.ndarray, closed: Closed, rng: np.random.Generator
+    curves: Distributions,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    closed: Closed,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Return a value from each curve within each interval."""
     first, last, which = distinct_intervals(lower, upper)

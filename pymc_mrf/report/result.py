@@ -4,35 +4,19 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_mrf.domains.curves import Curves
-from pymc_mrf.domains.inputs import as_sample, as_vector
+from pymc_mrf.domains.inputs import as_sample
 from pymc_mrf.domains.partition import Partition, require_partition
-from pymc_mrf.report import bands, observations, overview, tree
-from pymc_mrf.report.base import Result
-from pymc_mrf.report.draws import Draws
-from pymc_mrf.report.loo import loo
-from pymc_mrf.report.plots import plot_densities
-from pymc_mrf.report.predictive import Predictive, as_points, as_probabilities
+from pymc_mrf.report import observations, overview, tree
+from pymc_mrf.report.distribution import REPLACED_GROUPS, DistributionFit, draw_groups
+from pymc_mrf.report.loo import Scoring
 from pymc_mrf.report.replicates import predictive_groups
 
-DRAW_GROUPS = ("posterior", "prior")
-# These describe the model's own observed variables, which may be sums over the observations.
-REPLACED_GROUPS = (
-    "observed_data",
-    "posterior_predictive",
-    "prior_predictive",
-    "log_likelihood",
-    "observations",
-)
-QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
-
-class DensityFit(Predictive, Result):
+class DensityFit(DistributionFit):
     """A distribution of densities. Its own `pdf`, `cdf`, `rvs` and so on are the predictive's.
 
     `fit_density` and `load` return one, and `from_idata` makes one for a model of your own.
@@ -57,12 +41,14 @@ class DensityFit(Predictive, Result):
         Where the draws come from.
     """
 
+    _own_group = "density"
+
     def __init__(self, idata: xr.DataTree, model: Any = None) -> None:
         tree.require_tree(idata)
         self.idata, self.model = idata, model
         self._description = tree.Description.read(idata)
         self.cells, _, self.smooth, self.atoms, self.label, self.notes, _ = self._description
-        self.group = _draw_groups(idata.children)[0]
+        self.group = draw_groups(idata.children)[0]
         self.observed = tree.read_observations(idata)
         self._sample = idata[self.group].to_dataset()
         self._description.check(self._sample)
@@ -114,7 +100,7 @@ class DensityFit(Predictive, Result):
         description = tree.Description(
             cells, var_name, bool(smooth), places, str(label), notes + remarks, cell_counts
         )
-        first, *others = _draw_groups(groups)
+        first, *others = draw_groups(groups)
         draws = {g: groups[g] for g in [first, *(g for g in others if var_name in groups[g])]}
         for sample in draws.values():
             description.check(sample)
@@ -125,108 +111,21 @@ class DensityFit(Predictive, Result):
             groups["observations"] = tree.observations_to_dataset(rows)
         else:
             rows = None
-        groups |= predictive_groups(description, draws, rows)
+        groups |= predictive_groups(description.label, description.curves, draws, rows)
         return cls(xr.DataTree.from_dict({"/": xr.Dataset(attrs=idata.attrs), **groups}), model)
 
     @cached_property
     def curves(self) -> Curves:  # type: ignore[override]
         return self._description.curves(self._sample)
 
-    @cached_property
-    def draws(self) -> Draws:
-        return Draws(self.curves, self._sample["chain"].values, self._sample["draw"].values)
-
-    @cached_property
-    def prior(self) -> "DensityFit":
-        """The same summaries for the draws in the `prior` group."""
-        if "prior" not in self.idata.children:
-            raise ValueError(
-                "This fit has no prior draws. Add them to its idata, as in "
-                'fit.idata["prior"] = pm.sample_prior_predictive(model=fit.model)["prior"].'
-            )
-        kept = {name: self.idata[name].to_dataset() for name in ("prior", "density")}
-        return DensityFit(xr.DataTree.from_dict(kept), self.model)
-
-    def band(
-        self,
-        grid: ArrayLike,
-        *,
-        ci_prob: float | None = None,
-        simultaneous: bool = False,
-        kind: str = "pdf",
-    ) -> xr.Dataset:
-        """Return the `mean` curve on `grid`, with `lower` and `upper` credible limits.
-
-        The limits hold the curve with probability `ci_prob` (by default ArviZ's) at each point,
-        or at all the points at once if `simultaneous`. `kind` is `"pdf"` or `"cdf"`.
-        """
-        x = as_vector(as_points(grid, "grid"), "grid")
-        return bands.band(self.curves, x, kind, bands.resolve_ci_prob(ci_prob), simultaneous)
-
-    def summary(self, quantiles: ArrayLike = QUANTILES, **options: Any) -> pd.DataFrame:
-        """Return ArviZ's table for the mean, sd, quantiles, point masses and scalar parameters.
-
-        `options`, such as `ci_prob` and `round_to`, go to `arviz.summary`.
-        """
-        from arviz_stats import summary
-
-        levels = as_probabilities(quantiles, "quantiles").ravel()
-        rows = {"mean": self.draws.mean(), "sd": self.draws.std()}
-        for level in levels:
-            rows[f"{100 * level:g}%"] = self.draws.ppf(level).drop_vars("q")
-        for place in self.atoms:
-            chance = np.exp(self.curves.log_probability(place[None], place[None], "both"))
-            rows[f"P({place:.15g})"] = rows["mean"].copy(data=chance.reshape(rows["mean"].shape))
-        for name, variable in self._sample.items():
-            if variable.ndim == 2 and name != tree.ATOM_VARIABLE:
-                rows[f"{name} (parameter)" if name in rows else str(name)] = variable
-        if self.group == "prior":
-            options.setdefault("kind", "stats")
-        # A quantile that lies on a point mass in every draw has no variance to diagnose.
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return summary(xr.Dataset(rows), **options)
-
-    def loo(self, pointwise: bool | None = None) -> Any:
-        """Return the leave-one-out log score, for `arviz.compare`.
-
-        There is a term for each observation, with weights read as frequencies. A bounded interval
-        scores its probability per unit length, so fits on different cells can be compared. The
-        terms, which `compare` needs, are kept for up to ten million observations, or as
-        `pointwise` says.
-        """
-        if self.group != "posterior":
-            raise ValueError("loo needs posterior draws, but this fit has only the prior's.")
-        if self.observed is None:
-            raise ValueError(
-                "loo needs the data. Give them to DensityFit.from_idata as observed= or counts=."
-            )
-        return loo(self._sample, self.observed, self._description, pointwise)
-
-    def plot(self, kind: str = "pdf", *, prior: "bool | DensityFit" = False, **options: Any) -> Any:
-        """Plot the density or the `"cdf"` with its band over the data; return a `PlotCollection`.
-
-        `prior` adds the prior: True for the draws in `idata`, or a fit to the prior alone. The
-        `options` are those of `plot_densities`: `ci_prob`, `simultaneous`, `num_samples`, `xlim`,
-        `backend` and `visuals`.
-        """
-        fits = {self.group: self}
-        if prior is not False:
-            other = self.prior if prior is True else prior
-            fits = {"posterior": self, "prior": other}
-            options["visuals"] = {"observed_dist": True, **(options.get("visuals") or {})}
-        return plot_densities(fits, kind, **options)
-
-    def _title(self) -> str:
-        return f"{self.group.capitalize()} density of {self.label}"
+    def _scoring(self) -> Scoring:
+        own, cells = self._description, self.cells
+        flat = own._replace(smooth=False).curves(self._sample) if self.smooth else self.curves
+        tails = cells.tails if own.cell_counts else None
+        return Scoring(self.curves, flat, self.atoms, None if self.smooth else cells, tails)
 
     def _facts(self) -> dict[str, str]:
-        return overview.density_facts(self)
-
-
-def _draw_groups(groups: Mapping[str, Any]) -> list[str]:
-    if not (found := [name for name in DRAW_GROUPS if name in groups]):
-        raise ValueError(f"idata needs a posterior or prior group, but has only {list(groups)}.")
-    return found
+        return overview.density_facts(self, self.cells)
 
 
 def _data(

@@ -74,10 +74,10 @@ class Description(NamedTuple):
     def curves(self, draws: xr.Dataset) -> Curves:
         """Return a density for each draw, chain after chain."""
         shape = smooth_curves if self.smooth else flat_curves
-        curves = shape(self.cells, _rows(draws[self.var_name]))
+        curves = shape(self.cells, as_rows(draws[self.var_name]))
         if not self.atoms.size:
             return curves
-        return with_atoms(curves, self.atoms, _rows(draws[ATOM_VARIABLE]))
+        return with_atoms(curves, self.atoms, as_rows(draws[ATOM_VARIABLE]))
 
     def check(self, draws: xr.Dataset) -> None:
         """Raise a `ValueError` unless `draws` hold one field on these cells, and its atoms."""
@@ -107,12 +107,12 @@ class Description(NamedTuple):
         if np.unique(self.atoms).size != self.atoms.size:
             raise ValueError(f"atoms must be distinct; got {self.atoms}.")
         given = draws.get(ATOM_VARIABLE, xr.DataArray())
-        if set(SAMPLE_DIMS) - set(given.dims) or _rows(given).shape[1] != self.atoms.size:
+        if set(SAMPLE_DIMS) - set(given.dims) or as_rows(given).shape[1] != self.atoms.size:
             raise ValueError(
                 f"atoms={self.atoms.tolist()} needs a variable {ATOM_VARIABLE!r} among the draws, "
                 f"with dims (chain, draw, atom); got sizes {dict(given.sizes)}."
             )
-        total = as_non_negative(_rows(draws[ATOM_VARIABLE]), ATOM_VARIABLE).sum(axis=1)
+        total = as_non_negative(as_rows(draws[ATOM_VARIABLE]), ATOM_VARIABLE).sum(axis=1)
         refuse(total > 1 + 1e-9, total, f"the sum of {ATOM_VARIABLE}", "above one")
 
 
@@ -169,6 +169,6 @@ def read_observations(idata: xr.DataTree) -> Observations | None:
     return Observations(*np.broadcast_arrays(*columns))
 
 
-def _rows(variable: xr.DataArray) -> np.ndarray:
+def as_rows(variable: xr.DataArray) -> np.ndarray:
     values = variable.transpose(*SAMPLE_DIMS, ...).values
     return values.reshape(values.shape[0] * values.shape[1], -1).astype(float, copy=False)
