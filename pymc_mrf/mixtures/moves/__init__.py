@@ -1,0 +1,1 @@
+"""The compiled moves of a normal mixture: arrays and a `Generator` in, no PyMC."""
