@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_mrf.domains.inputs import as_floats, as_sample, as_vector, refuse
-from pymc_mrf.fit.map_data import _named_columns
+from pymc_mrf.fit.map_data import named_columns
 from pymc_mrf.fit.reading import positive_number
 from pymc_mrf.mixtures.errors.model import Design
 from pymc_mrf.mixtures.rounding import resolution
@@ -75,7 +75,7 @@ def _measurements(given: Any, size: int, name: str, error: str) -> np.ndarray:
 
 
 def _covariates(given: Any, size: int) -> tuple[list[str], np.ndarray]:
-    named, columns = _named_columns(given), [np.empty((size, 0))]
+    named, columns = named_columns(given), [np.empty((size, 0))]
     names = [label for label, _ in named]
     if len(set(names)) < len(names) or len(names) > MAX_COVARIATES:
         raise ValueError(

@@ -20,8 +20,9 @@ from pymc_mrf.domains.inputs import (
     as_vector,
     refuse,
 )
+from pymc_mrf.mcmc.arguments import as_pair, positive, scalar, whole_number
 from pymc_mrf.mcmc.blocks import Count, Parts, observe
-from pymc_mrf.mcmc.graphs import current_value, is_random
+from pymc_mrf.mcmc.graphs import current_value
 from pymc_mrf.mixtures import laws
 from pymc_mrf.mixtures.rounding import resolution
 
@@ -93,7 +94,9 @@ class NormalMixturePrior:
         rate_prior: tuple[Any, Any] | None = None,
     ) -> NormalMixture:
         base = _Base.read(span, mean_prior, precision_shape, precision_rate, rate_prior)
-        chances, is_cut = _count_prior(k, _cap(max_components, 1))
+        chances, is_cut = _count_prior(
+            k, whole_number(max_components, "max_components", 1, MAX_CAP)
+        )
         cap, delta, parts = chances.size, positive(delta, "delta"), Parts(FAMILY, name)
         with np.errstate(divide="ignore"):
             count = parts.add("k", Count(1, cap, "max_components" * is_cut), np.log(chances))
@@ -137,7 +140,7 @@ class DirichletProcessMixture:
         rate_prior: tuple[Any, Any] | None = None,
     ) -> NormalMixture:
         base = _Base.read(span, mean_prior, precision_shape, precision_rate, rate_prior)
-        cap, parts = _cap(max_components, 2), Parts(FAMILY, name)
+        cap, parts = whole_number(max_components, "max_components", 2, MAX_CAP), Parts(FAMILY, name)
         _at_most_one(
             concentration=concentration,
             concentration_prior=concentration_prior,
@@ -241,14 +244,6 @@ def concentration_for(expected_clusters: Any, n: Any) -> float:
     return float(np.exp(brentq(excess, -30, 15)))
 
 
-def positive(given: Any, name: str) -> TensorVariable:
-    """Return one positive number, or a scalar of the model, as a tensor."""
-    value = _scalar(given, name)
-    if not is_random(value) and (now := current_value(value)) <= 0:
-        raise ValueError(f"{name} must be positive; got {now}.")
-    return value
-
-
 class _Base(NamedTuple):
     """The prior of one component's mean and sigma."""
 
@@ -268,10 +263,11 @@ class _Base(NamedTuple):
             )
         _at_most_one(precision_rate=rate, rate_prior=rate_prior)
         ends, extent = np.array([values.min(), values.max()]), np.ptp(values)
-        mu, sigma = _pair((ends.mean(), extent) if mean_prior is None else mean_prior, "mean_prior")
+        mean_prior = (ends.mean(), extent) if mean_prior is None else mean_prior
+        mu, sigma = as_pair(mean_prior, "mean_prior", "(mu, sigma)")
         return cls(
             ends,
-            (_scalar(mu, "mean_prior"), positive(sigma, "the sigma of mean_prior")),
+            (scalar(mu, "mean_prior"), positive(sigma, "the sigma of mean_prior")),
             positive(shape, "precision_shape"),
             None if rate is None else positive(rate, "precision_rate"),
             _gamma_prior((0.2, 10 / extent**2) if rate_prior is None else rate_prior, "rate_prior"),
@@ -298,32 +294,13 @@ def _dims(parts: Parts, kind: str = "component") -> tuple[str]:
     return (pm.modelcontext(None).name_for(parts.named(kind)),)
 
 
-def _scalar(given: Any, name: str) -> TensorVariable:
-    value = pt.as_tensor(given if isinstance(given, Variable) else as_finite(given, name))
-    if value.ndim:
-        raise ValueError(f"{name} must be one number; got shape {value.type.shape}.")
-    return value.astype("float64")
-
-
-def _pair(given: Any, name: str) -> tuple[Any, Any]:
-    if not hasattr(given, "__len__") or len(given) != 2:
-        raise ValueError(f"{name} must be a pair of numbers; got {given!r}.")
-    return given[0], given[1]
-
-
 def _gamma_prior(given: Any, name: str) -> tuple[TensorVariable, ...]:
-    return tuple(positive(value, name) for value in _pair(given, name))
+    return tuple(positive(value, name) for value in as_pair(given, name, "(shape, rate)"))
 
 
 def _at_most_one(**arguments: Any) -> None:
     if len(given := [name for name, value in arguments.items() if value is not None]) > 1:
         raise ValueError(f"Give only one of {' and '.join(given)}.")
-
-
-def _cap(given: Any, least: int, name: str = "max_components") -> int:
-    if not (isinstance(given, Integral) and least <= int(given) <= MAX_CAP):
-        raise ValueError(f"{name} must be a whole number from {least} to {MAX_CAP}; got {given!r}.")
-    return int(given)
 
 
 def _count_prior(k: Any, cap: int) -> tuple[np.ndarray, bool]:
@@ -335,7 +312,7 @@ def _count_prior(k: Any, cap: int) -> tuple[np.ndarray, bool]:
     if hasattr(k, "pmf"):
         chances, is_cut = k.pmf(np.arange(1, cap + 1)), bool(k.sf(cap) > 0)
     elif as_floats(k, "k").ndim == 0:
-        chances, is_cut = np.eye(_cap(k, 1, "k"))[-1], False
+        chances, is_cut = np.eye(whole_number(k, "k", 1, MAX_CAP))[-1], False
     else:
         chances, is_cut = as_vector(as_non_negative(k, "k"), "k"), False
     if not (chances.sum() > 0 and chances.size <= MAX_CAP):

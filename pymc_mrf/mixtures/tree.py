@@ -18,8 +18,8 @@ from scipy.special import betaln, log_expit
 
 from pymc_mrf.domains.inputs import as_finite, as_vector, refuse
 from pymc_mrf.domains.partition import Partition, require_partition
+from pymc_mrf.mcmc.arguments import positive
 from pymc_mrf.mcmc.blocks import Part, Parts
-from pymc_mrf.mixtures.normal import positive
 
 FAMILY = "Dirichlet process or Pólya tree"
 MAX_CELLS = 4096

@@ -99,7 +99,7 @@ def test_ties_show_the_rounding(x, step):
     [
         (mrf.NormalMixturePrior, {"span": [2, 2]}, r"span=\(lower, upper\)"),
         (mrf.NormalMixturePrior, {"span": [0, np.nan]}, "span are missing"),
-        (mrf.NormalMixturePrior, {"max_components": 10**6}, "from 1 to 1000"),
+        (mrf.NormalMixturePrior, {"max_components": 10**6}, "from 1 to 1,000"),
         (mrf.NormalMixturePrior, {"k": 2.5}, "k must be a whole number"),
         (mrf.NormalMixturePrior, {"k": [0, 0]}, "must give weight"),
         (mrf.NormalMixturePrior, {"k": [1, -1]}, "negative"),
@@ -108,7 +108,7 @@ def test_ties_show_the_rounding(x, step):
         (mrf.NormalMixturePrior, {"precision_rate": 1, "rate_prior": (1, 1)}, "only one of"),
         (mrf.DirichletProcessMixture, {"expected_clusters": 3}, "go together"),
         (mrf.DirichletProcessMixture, {"expected_clusters": 9, "n": 5}, "between 1 and n = 5"),
-        (mrf.DirichletProcessMixture, {"concentration": [1, 2]}, "one number"),
+        (mrf.DirichletProcessMixture, {"concentration": [1, 2]}, "single number"),
     ],
 )
 def test_a_bad_prior_is_refused(block, options, message):
