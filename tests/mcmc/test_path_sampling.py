@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from pymc_mrf.mcmc.path_sampling import SLOPE_ERROR, estimate_mean, tabulate
+from pymc_mrf.mcmc.path_sampling import SLOPE_ERROR, Link, estimate_mean, integrate_network, interpolate_convex, tabulate
 
 
 def test_a_table_integrates_its_slope_and_extends_along_its_limits():
@@ -28,3 +28,23 @@ def test_control_variates_remove_noise_and_the_error_is_honest():
     means, errors = np.transpose([estimate_mean(batch) for _ in range(200)])
     assert errors.max() < SLOPE_ERROR
     assert np.sqrt(np.mean((means - 3) ** 2)) == pytest.approx(errors.mean(), rel=5 / np.sqrt(400))
+
+
+def test_a_network_pools_its_paths_and_its_error_is_honest():
+    """The node (a, b) has the density exp(a x + b y) times a standard normal one."""
+    rng, nodes = np.random.default_rng(2), np.array([*np.ndindex(3, 3)]) * 0.7
+    pairs = [(i, j) for i in range(9) for j in range(i) if abs(nodes[i] - nodes[j]).sum() < 1]
+    known, scores = np.append(0.0, np.full(8, np.nan)), []
+    for _ in range(200):
+        draws = nodes[:, None] + rng.standard_normal((9, 400, 2))
+        links = [Link.between(i, j, *(draws[[i, j]] @ (nodes[j] - nodes[i]))) for i, j in pairs]
+        solution = integrate_network(links, known)
+        scores.append((solution.log_z[-1] - nodes[-1] @ nodes[-1] / 2) / solution.errors[-1])
+    assert abs(np.mean(scores)) < 5 / np.sqrt(200)
+    assert np.std(scores) == pytest.approx(np.sqrt(19 / 17), rel=5 / np.sqrt(400))
+
+
+def test_convex_interpolation_follows_a_kink():
+    nodes, grid = np.array([0.0, 1.0]), np.linspace(0, 2, 21)
+    found = interpolate_convex(nodes, np.array([0.0, 1.0]), np.array([0.0, 10.0]), grid)
+    np.testing.assert_allclose(found, np.maximum(10 * (grid - 0.9), 0), atol=1e-12)

@@ -113,6 +113,8 @@ def log_weights_of_k(k: Any, max_k: int | None) -> np.ndarray:
     if k is None:
         extra = np.arange(whole_count(DEFAULT_MAX_K if max_k is None else max_k, "max_k"))
         return np.asarray(extra * np.log(MEAN_EXTRA_LEVELS) - gammaln(extra + 1))
+    if isinstance(k, Variable):
+        raise ValueError(f"k cannot be a variable; got {k}. Give its prior weights as numbers.")
     if max_k is not None:
         raise ValueError(f"k={k!r} sets the most levels itself. Leave out max_k={max_k!r}.")
     if np.ndim(k) == 0:
