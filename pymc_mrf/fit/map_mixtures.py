@@ -45,7 +45,7 @@ def build(kind: str, data: MapData, priors: Mapping[str, Any]) -> tuple[pm.Model
         return model, step([risks.k, *slopes], warn_at_cap=False)
 
 
-def _parameters(prior: Any, family: type) -> tuple[float, ...] | None:
+def _parameters(prior: Any, family: Any) -> tuple[float, ...] | None:
     """Return the parameters of `prior`, if it is a `.dist()` of that family."""
     if not (isinstance(prior, Variable) and prior.owner and isinstance(prior.owner.op, family)):
         return None
@@ -112,18 +112,11 @@ def _record(risks: AllocatedRisks, data: MapData) -> None:
 
 
 def finish(idata: xr.DataTree) -> tuple[list[Any], list[str]]:
-    """Add the log likelihood, and drop the fields and padding. Return series to check, and notes."""
+    """Add the log likelihood, and tidy the posterior. Return the series to check, and notes."""
     posterior, known = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
     del idata["constant_data"]
     idata["log_likelihood"] = _log_likelihood(posterior, known)
-    k, allocation = posterior["k"], np.sort(posterior["allocation"].values, axis=-1)
-    kept = posterior.drop_vars(["fields", "cuts"], errors="ignore")
-    kept = kept.drop_dims([dim for dim in kept.dims if str(dim).startswith(("fields", "cuts"))])
-    kept = kept.rename(levels_dim_0="level")
-    kept["levels"] = kept["levels"].where(kept["level"] < k)
-    kept["allocation"] = kept["allocation"].astype(np.int8)
-    kept["occupied"] = k.copy(data=1 + np.count_nonzero(np.diff(allocation), axis=-1))
-    notes = []
+    k, kept, notes = posterior["k"], _tidy(posterior), []
     if "max_k" in known:
         cap = int(known["max_k"].item())
         notes += check_cap(float(np.mean(k.values == cap)), cap, "max_k")
@@ -132,11 +125,30 @@ def finish(idata: xr.DataTree) -> tuple[list[Any], list[str]]:
         kept.attrs["normaliser_error"] = error
         if error > TOLERATED_ERROR:
             notes.append(
-                f"On this graph the log of the Potts normaliser has a standard error of {error:.2f}, "
-                "and so have the log posterior odds of k and psi."
+                "On this graph the log of the Potts normaliser has a standard error of "
+                f"{error:.2f}, and so have the log posterior odds of k and psi."
             )
     idata["posterior"] = kept
-    return list(kept.drop_vars(["levels", "allocation"]).values()), notes
+    labelled = ["levels", "allocation", "fields", "cuts"]
+    return list(kept.drop_vars(labelled, errors="ignore").values()), notes
+
+
+def _tidy(posterior: xr.Dataset) -> xr.Dataset:
+    """Blank the padding, count the levels that some region has, and shrink the large arrays."""
+    k, kept = posterior["k"], posterior.rename(levels_dim_0="level")
+    kept["levels"] = kept["levels"].where(kept["level"] < k)
+    kept["allocation"] = kept["allocation"].astype(np.int8)
+    in_order = np.sort(kept["allocation"].values, axis=-1)
+    kept["occupied"] = k.copy(data=1 + np.count_nonzero(np.diff(in_order), axis=-1))
+    if "fields" in kept:
+        fields = kept["fields"].values.astype(np.float32)
+        fields[np.arange(fields.shape[2]) >= k.values[..., None]] = np.nan
+        kept = kept.drop_dims(["fields_dim_0", "fields_dim_1"])
+        kept["fields"] = ("chain", "draw", "field", "region"), fields
+    if "cuts" in kept:
+        kept = kept.rename(cuts_dim_0="cut")
+        kept["cuts"] = kept["cuts"].where(kept["cut"] < k - 1)
+    return kept
 
 
 def _law(posterior: xr.Dataset, known: xr.Dataset) -> tuple[Allocation, list[str]]:

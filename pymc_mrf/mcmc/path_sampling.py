@@ -100,7 +100,7 @@ class Link(NamedTuple):
     blocks: np.ndarray
     """The estimates from `BLOCKS` parts of the draws, which are close to independent."""
     doubt: float
-    """How far the quadrature itself may be out."""
+    """How far it may be out in ways that the blocks do not show."""
 
     @classmethod
     def between(cls, start: int, end: int, before: np.ndarray, after: np.ndarray) -> "Link":
@@ -112,7 +112,9 @@ class Link(NamedTuple):
         """
         (first, bend), (last, last_bend) = block_moments(before), block_moments(after)
         unexplained = np.mean(last - first - (bend + last_bend) / 2)
-        return cls(start, end, (first + last) / 2 + (bend - last_bend) / 12, abs(unexplained) / 4)
+        # Draws that hardly vary may have missed a rare event.
+        doubt = np.hypot(unexplained / 4, 2 / min(before.size, after.size))
+        return cls(start, end, (first + last) / 2 + (bend - last_bend) / 12, doubt)
 
 
 def block_moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,8 +136,7 @@ def integrate_network(links: Sequence[Link], known: np.ndarray) -> Solution:
     starts, ends, blocks, doubts = map(np.array, zip(*links, strict=True))
     nodes = sparse.eye_array(known.size, format="csr")
     differences, free, exact = nodes[ends] - nodes[starts], np.isnan(known), np.nan_to_num(known)
-    # Draws that never vary have missed a rare event, and are not exact.
-    variances = blocks.var(axis=1, ddof=1) / BLOCKS + doubts**2 + (SLOPE_ERROR / 10) ** 2
+    variances = blocks.var(axis=1, ddof=1) / BLOCKS + doubts**2
     weighted = differences[:, free].T @ sparse.diags_array(1 / variances)
     influence = np.zeros((known.size, len(links)))
     influence[free] = splu((weighted @ differences[:, free]).tocsc()).solve(weighted.toarray())

@@ -1,9 +1,12 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
 from arviz_stats import compare
+from scipy.stats import poisson
 
 import pymc_mrf as mrf
+from examples import disease_boundaries
 from tests.checks import INTERPRETED
 from tests.hidden.regions.cases import KINDS
 
@@ -19,7 +22,9 @@ SHORT = {"draws": 40, "tune": 40, "chains": 1, "random_seed": 1}
 @pytest.fixture(scope="module")
 def fits():
     options = {"priors": {"max_k": 9}, "chains": 2, "random_seed": 1}
-    return {kind: mrf.fit_disease_map(COUNTS, 30, GRAPH, {"x": X}, kind, **options) for kind in KINDS}
+    return {
+        kind: mrf.fit_disease_map(COUNTS, 30, GRAPH, {"x": X}, kind, **options) for kind in KINDS
+    }
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -57,8 +62,6 @@ def test_pymc_predicts_from_the_fit(fits, kind):
 
 def test_summing_out_a_regions_level_gives_the_score_of_leaving_it_out(fits):
     """Region 2 is missing, so its draws predict its count exactly as leaving it out should."""
-    from scipy.stats import poisson
-
     counts = np.where(np.isnan(COUNTS), 20, COUNTS)
     options = {"priors": {"max_k": 9}, "chains": 2, "random_seed": 2}
     whole = mrf.fit_disease_map(counts, 30, GRAPH, {"x": X}, "potts", **options)
@@ -104,3 +107,11 @@ def test_units_of_the_expected_counts_and_covariates_do_not_matter():
 def test_bad_priors_are_named(priors, message):
     with pytest.raises(ValueError, match=message):
         mrf.fit_disease_map(COUNTS, 30, GRAPH, model="potts", priors=priors)
+
+
+@pytest.mark.filterwarnings("ignore:The chains may not", "ignore:Estimated shape parameter")
+def test_the_example_draws_its_maps(tmp_path, capsys):
+    disease_boundaries.main(tmp_path, draws=100, tune=50, chains=1)
+    plt.close("all")
+    assert sorted(path.stem for path in tmp_path.iterdir()) == ["boundaries", "bym2", "potts"]
+    assert "Anson" in capsys.readouterr().out

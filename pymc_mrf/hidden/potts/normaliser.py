@@ -27,7 +27,7 @@ from pymc_mrf.mcmc.path_sampling import (
 TARGET_ERROR = 0.05
 MAX_SWEEPS = 1_000_000
 MAX_EDGES = 30_000
-FIRST_VISITS, FIRST_SWEEPS = 30_000_000, 300_000
+FIRST_VISITS, FIRST_SWEEPS = 30_000_000, 600_000
 """A small graph gets this much work, whatever the target."""
 PILOT_SWEEPS, FEWEST_SWEEPS = 60, 5 * BLOCKS
 BURN_IN = 0.05
@@ -66,8 +66,8 @@ def path_sample(edges: Edges, cap: int, rng: np.random.Generator) -> Normaliser:
     if cap == 1 or not edges.kind.size:
         grid, at_zero = np.array([0.0, FAR]), edges.size * np.log(np.arange(1, cap + 1))
         return Normaliser(grid, at_zero[:, None] + edges.weight.sum() * grid, np.zeros(cap))
-    network = _Network(edges, cap, rng)
     total = min(FIRST_VISITS // (edges.size + edges.kind.size), FIRST_SWEEPS)
+    network = _Network(edges, cap, total // 2, rng)
     total = max(total, 2 * FEWEST_SWEEPS * network.psi.size)
     while True:
         network.extend(total)
@@ -86,12 +86,13 @@ def log_bond_weight(weights: np.ndarray, psi: float | np.ndarray) -> np.ndarray:
 class _Network:
     """A chain at each node. The first column is psi = 0, and in the last every edge is a bond."""
 
-    def __init__(self, edges: Edges, cap: int, rng: np.random.Generator) -> None:
+    def __init__(self, edges: Edges, cap: int, total: int, rng: np.random.Generator) -> None:
         self.edges, self.k = edges, _rows(cap)
         self.psi, colours = _columns(edges, self.k, rng)
         self.nodes = list(np.ndindex(self.psi.shape))
         self.chains = {(r, c): PriorChain(edges, rng, colours[r][c]) for r, c in self.nodes}
-        self.draws = {node: self._run(node, FEWEST_SWEEPS + BLOCKS)[BLOCKS:] for node in self.nodes}
+        each = BLOCKS + max(FEWEST_SWEEPS, total // self.psi.size)
+        self.draws = {node: self._run(node, each)[BLOCKS:] for node in self.nodes}
         self._solve()
 
     def _run(self, node: tuple[int, int], sweeps: int) -> np.ndarray:
@@ -154,8 +155,8 @@ class _Network:
         whole, total = np.flatnonzero(self.k % 1 == 0), self.edges.weight.sum()
         slopes = np.reshape([self._kept(node, LIKE).mean() for node in self.nodes], theta.shape)
         slopes[:, 0], slopes[:, -1] = total / self.k, total
-        quarters = np.linspace(self.psi[whole, :-1], self.psi[whole, 1:], 5)
-        grid = np.append(np.unique(quarters.astype(np.float32)), FAR * self.psi.max())
+        eighths = np.linspace(self.psi[whole, :-1], self.psi[whole, 1:], 9)
+        grid = np.append(np.unique(eighths.astype(np.float32)), FAR * self.psi.max())
         rows = [interpolate_convex(self.psi[r], theta[r], slopes[r], grid) for r in whole]
         return Normaliser(grid, np.array(rows), errors[whole].max(axis=1))
 
@@ -174,7 +175,10 @@ def _columns(
     """Return each node's psi, and colours to start from. Each row guesses from the one before."""
     count = edges.kind.size
     body = np.linspace(0, BODY, int(np.clip(np.sqrt(count), 10, 80)) + 1)[1:]
-    tail = 1 - (1 - BODY) / 2 ** np.arange(1, np.log2(count * (1 - BODY) / 0.005) + 1)
+    halvings = np.append(
+        [0.5, 1, 1.5, 2, 2.5], np.arange(3, np.log2(count * (1 - BODY) / 0.002) + 1)
+    )
+    tail = 1 - (1 - BODY) / 2**halvings
     first = _psi_for_one_colour(edges, np.concatenate([body, tail]))
     psi, beyond = [first[: body.size]], first[body.size :] - first[body.size - 1]
     plain = np.zeros(edges.size, np.int64)

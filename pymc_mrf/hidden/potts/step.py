@@ -65,8 +65,8 @@ class PottsRun(RegionRun):
         interaction = Interaction(self.psi, *tables, *np.zeros((2, plan.bounds.size - 1)))
         clusters = Clusters.of(plan.edges, regions.allocation, self.rng)
         work = map(np.zeros, [(2, cap), (4, size), (cap, size), cap])
-        parts = regions, clusters, plan.neighbours, interaction, plan.moves, *work, self.jumps
-        self.handle = pack(Potts(*parts))
+        parts = regions, clusters, plan.neighbours, interaction, plan.moves
+        self.handle = pack(Potts._make([*parts, *work, self.jumps]))
 
     def sweep(self, count: int) -> None:
         # Short calls let Ctrl-C through on a large map.
@@ -91,7 +91,10 @@ class PottsClusterStep(BlockStep):
     family = FAMILY
     roles = ("k", "levels", "allocation")
     takes_others = True
-    stats_dtypes_shapes: ClassVar = {"potts_jump_rate": (float, []), "potts_sweeps": (int, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
+        "potts_jump_rate": (float, []),
+        "potts_sweeps": (int, []),
+    }
     progress: ClassVar = {"potts_jump_rate": "Jumps of k"}
 
     def plan(

@@ -163,9 +163,9 @@ def update_given_allocation(r: Regions, keep_order: bool) -> None:
     k, levels, totals, cases, expected = r.k[0], r.levels, r.totals, r.rows.cases, r.rows.expected
     totals[:] = 0.0
     for i in range(cases.size):
-        j = np.uint64(r.allocation[i])
-        totals[0, j] += cases[i]
-        totals[1, j] += expected[i]
+        own = np.uint64(r.allocation[i])
+        totals[0, own] += cases[i]
+        totals[1, own] += expected[i]
     for m in range(k):
         level = draw_level(r, totals[0, m], totals[1, m])
         fits = (m == 0 or levels[m - 1] <= level) and (m == k - 1 or level <= levels[m + 1])

@@ -1,6 +1,5 @@
 """The variables, arguments and likelihood that every allocation of risks has."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +129,9 @@ def log_weights_of_k(k: Any, max_k: int | None) -> np.ndarray:
 
 
 def whole_count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not (isinstance(value, Integral) and 0 < value <= LARGEST_MAX_K):
+    if isinstance(value, bool) or not (
+        isinstance(value, int | np.integer) and 0 < value <= LARGEST_MAX_K
+    ):
         raise ValueError(f"{name} must be a whole number from 1 to {LARGEST_MAX_K}; got {value!r}.")
     return int(value)
 

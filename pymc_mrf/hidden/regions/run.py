@@ -68,6 +68,8 @@ class RegionRun:
     """One chain. A subclass packs its record in `load`, and moves it in `sweep`."""
 
     prefix: ClassVar[str]
+    warmup: Warmup
+    tuning: Any
 
     def __init__(
         self, plan: Any, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any

@@ -44,7 +44,7 @@ class MixturePlan(RegionPlan):
         held[np.unique(self.component, return_index=True)[1]] = 1
         stored = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
         components = self.component, self.sizes, self.mean_sd, np.zeros(self.sizes.size)
-        return FieldPrior(*stored, *components, self.factor(held)._factor)
+        return FieldPrior._make([*stored, *components, self.factor(held)._factor])
 
     def mass_diagonal(self, ridge: float) -> np.ndarray:
         return np.asarray(ridge + 1 / (self.sizes[self.component] * self.mean_sd**2))
@@ -92,7 +92,15 @@ class MixtureRun(RegionRun):
     def load(self) -> None:
         (fields, cuts), (prior, mass) = self._fields_and_cuts, self._factors
         cap, size, law = self.regions.levels.size, fields.shape[1], self.plan.psi_prior
-        shapes = [(2, cap), cuts.size, *[fields.shape] * 3, *[(cap, size)] * 3, size, size, cap]
+        shapes: list[Any] = [
+            (2, cap),
+            cuts.size,
+            *[fields.shape] * 3,
+            *[(cap, size)] * 3,
+            size,
+            size,
+            cap,
+        ]
         bounds = np.array([law.lower, law.upper] if law else [], float)
         state = self.regions, bool(cuts.size), self.psi, bounds, fields, cuts
         tools = prior, mass._factor, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
@@ -131,7 +139,7 @@ class SpatialMixtureStep(BlockStep):
     family = FAMILY
     roles = ("k", "levels", "fields", "allocation")
     takes_others = True
-    stats_dtypes_shapes: ClassVar = {
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
         "spatial_mixture_jump_rate": (float, []),
         "spatial_mixture_sweeps": (int, []),
     }

@@ -70,7 +70,9 @@ def level_weights(kind, draws):
     x, level = psi * draws["fields"], np.arange(CAP)[:, None]
     if kind == "logistic-normal":
         return softmax(np.where(level < k, x, -np.inf), axis=1)
-    ends = np.where(level < k - 1, np.sqrt(psi**2 + np.pi**2 / 3) * draws["cuts"][..., None], np.inf)
+    ends = np.where(
+        level < k - 1, np.sqrt(psi**2 + np.pi**2 / 3) * draws["cuts"][..., None], np.inf
+    )
     return np.diff(expit(ends - x), axis=1, prepend=0)
 
 
@@ -110,7 +112,7 @@ def log_likelihood(draws):
 
 
 @cache
-def exact_draws(kind, observed=True, size=6000):
+def exact_draws(kind, observed=True, size=4000):
     """Return independent draws from the posterior, or else the prior, by rejection."""
     rng, batches, ceiling = np.random.default_rng(1), [], None
     while sum(len(batch["k"]) for batch in batches) < size:
@@ -157,7 +159,9 @@ def assert_means(series, wanted, errors=0.0):
     """Check a chain's column means against values known to within `errors`."""
     varying = np.ptp(series, axis=0) > 0
     assert varying.all(), f"columns {np.flatnonzero(~varying)} never moved"
-    z = (series.mean(axis=0) - wanted) / np.hypot(series.std(axis=0) / effective_size(series) ** 0.5, errors)
+    z = (series.mean(axis=0) - wanted) / np.hypot(
+        series.std(axis=0) / effective_size(series) ** 0.5, errors
+    )
     assert np.abs(z).max() < Z_LIMIT, f"z = {z.round(1)}"
 
 

@@ -1,14 +1,14 @@
-import pickle
-
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pymc.sampling.mcmc import assign_step_methods
+from scipy import stats
 
 import pymc_mrf as mrf
-from tests.checks import INTERPRETED, QUIET
+from tests.checks import INTERPRETED, Z_LIMIT
 from tests.hidden.regions import cases
 from tests.hidden.regions.cases import EXPECTED, GRAPH, KINDS, X, block, run_chain, step_for
 
@@ -38,14 +38,18 @@ def test_prior_predictive_draws_are_whole_states(kind):
 
 def test_other_steps_may_own_psi_and_the_slope():
     with pm.Model() as model:
-        psi, slope = pm.Uniform("psi", *cases.PSI), pm.Normal("slope", *cases.SLOPE)
+        psi = pm.Uniform("psi", *cases.PSI, default_transform=None)
+        slope = pm.Normal("slope", *cases.SLOPE)
         risks = block("potts", **SMALL | {"psi": psi})
         mrf.RegionCounts("y", risks, EXPECTED * pt.exp(X * slope), observed=cases.RANGES)
-        step = [pm.Slice([psi, slope], compile_kwargs=INTERPRETED)]
-        options = {"chains": 1, "tune": 20, "random_seed": 1, "compile_kwargs": INTERPRETED}
-        posterior = pm.sample(250, step=step, **options, **QUIET).posterior
-    draws = {name: values.values[0] for name, values in posterior.items()}
-    cases.assert_like_exact(draws, cases.exact_draws("potts"))
+    step = step_for("potts", model, [risks.k])
+    step.stop_tuning()
+    before = {name: values[:300] for name, values in cases.exact_draws("potts").items()}
+    points = [{name: np.array(values[i]) for name, values in before.items()} for i in range(300)]
+    after = cases.stack([step.step(point)[0] for point in points])
+    assert np.mean(after["k"] != before["k"]) > 0.3
+    change = cases.features(after) - cases.features(before)
+    assert np.all(np.abs(change.mean(axis=0)) <= Z_LIMIT * stats.sem(change))
 
 
 def test_the_forms_of_a_poisson_likelihood_give_one_chain():
@@ -60,7 +64,9 @@ def test_the_forms_of_a_poisson_likelihood_give_one_chain():
     for likelihood in (
         lambda r: pm.Poisson("y", pt.exp(pt.log(r.risk) + np.log(EXPECTED)), observed=COUNTS),
         lambda r: pm.Poisson("y", r.risk * each, observed=halves),
-        lambda r: [pm.Poisson(f"y{i}", (r.risk * each)[::-1], observed=halves[i, ::-1]) for i in (0, 1)],
+        lambda r: [
+            pm.Poisson(f"y{i}", (r.risk * each)[::-1], observed=halves[i, ::-1]) for i in (0, 1)
+        ],
     ):
         np.testing.assert_allclose(build(likelihood), first)
 
@@ -144,7 +150,7 @@ def test_a_bad_start_is_refused():
 def test_a_pickled_step_goes_on_with_the_same_draws(kind):
     model = cases.tiny_model(kind)
     step = step_for(kind, model)
-    copy = pickle.loads(pickle.dumps(step))
+    copy = cloudpickle.loads(cloudpickle.dumps(step))
     first, second = (run_chain(s, model.initial_point(), 5, tune=10) for s in (step, copy))
     np.testing.assert_array_equal(first["levels"], second["levels"])
 

@@ -53,5 +53,7 @@ def test_prior_draws_near_the_transition_agree_with_the_slope_of_the_table():
     colours = np.array([draw_colours(edges, 4, psi, rng) for _ in range(600)])
     like, table = like_weight(colours, pairs, np.ones(len(pairs))), normaliser(edges, 4)
     slope = np.diff(table.at(4, psi + np.array([-step, step])))[0] / (2 * step)
-    assert abs(like.mean() - slope) < Z_LIMIT * np.hypot(stats.sem(like), table.errors[-1] / 2 / step)
+    assert abs(like.mean() - slope) < Z_LIMIT * np.hypot(
+        stats.sem(like), table.errors[-1] / 2 / step
+    )
     assert stats.chisquare(np.bincount(colours[:, 0])).pvalue > 1e-4

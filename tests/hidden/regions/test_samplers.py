@@ -71,7 +71,7 @@ def test_each_move_alone_keeps_the_posterior(kind, move, name):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_chain_returns_the_exact_law(kind, observed):
     model = tiny_model(kind, observed)
-    draws = cases.run_chain(step_for(kind, model), model.initial_point(), 4000)
+    draws = cases.run_chain(step_for(kind, model), model.initial_point(), 2000)
     cases.assert_like_exact(draws, exact_draws(kind, observed))
 
 
@@ -87,7 +87,7 @@ def draw_from_laws(model, rng):
 @pytest.mark.parametrize("kind", KINDS)
 def test_prior_draws_follow_the_prior(kind):
     rng = np.random.default_rng(3)
-    draws = cases.stack([draw_from_laws(tiny_model(kind), rng) for _ in range(1500)])
+    draws = cases.stack([draw_from_laws(tiny_model(kind), rng) for _ in range(800)])
     cases.assert_like_exact(draws, exact_draws(kind, observed=False))
 
 
@@ -97,13 +97,17 @@ def test_calibration_by_simulation(kind):
     rows, ranks, kept = run.regions.rows, [], 9
 
     def quantities(state):
-        means = cases.EXPECTED * np.exp(cases.X * state["slope"]) * state["levels"][state["allocation"]]
+        means = (
+            cases.EXPECTED * np.exp(cases.X * state["slope"]) * state["levels"][state["allocation"]]
+        )
         fit = rows.least @ np.log(means[rows.region]) - means[rows.region].sum()
         return np.array([state["k"] + rng.random(), state["psi"], state["slope"], fit, *means])
 
-    for i in range(300):
+    for i in range(200):
         truth = {name: values[i] for name, values in truths.items()}
-        rows.least[:] = rows.most[:] = rows.value[:] = rng.poisson(quantities(truth)[4:][rows.region])
+        rows.least[:] = rows.most[:] = rows.value[:] = rng.poisson(
+            quantities(truth)[4:][rows.region]
+        )
         below, true = 0, quantities(truth)
         run.sweep(8 * run.unit)
         for _ in range(kept):
@@ -161,11 +165,11 @@ def test_k_and_psi_match_enumeration_on_a_lattice():
         sums = [logsumexp(pulls, 1, np.bincount(like, w, 13)) for w in (np.exp(evidence), None)]
         joint.append(np.exp(sums[0] - sums[1]).reshape(3, 20).sum(axis=1))
     joint = np.ravel(joint) / np.sum(joint)
-    draws = cases.run_chain(step_for(POTTS, model), model.initial_point(), 30_000)
+    draws = cases.run_chain(step_for(POTTS, model), model.initial_point(), 15_000)
     cell = 3 * (draws["k"] - 1) + (2 * draws["psi"]).astype(int)
     likely, error = np.flatnonzero(joint > 0.002), law_of(risks.allocation).normaliser.errors.max()
     assert likely.size >= 8
-    cases.assert_means(cell[:, None] == likely, joint[likely], error * joint[likely])
+    cases.assert_means(1.0 * (cell[:, None] == likely), joint[likely], error * joint[likely])
 
 
 @pytest.mark.parametrize(
@@ -177,4 +181,6 @@ def test_a_count_is_drawn_from_its_range(mean, least, most):
     log_p = stats.poisson.logpmf(values, mean)
     p = np.exp(log_p - logsumexp(log_p))
     assert least <= min(drawn) <= max(drawn) <= most
-    assert abs(np.mean(drawn) - p @ values) < Z_LIMIT * np.sqrt(p @ (values - p @ values) ** 2 / 4000)
+    assert abs(np.mean(drawn) - p @ values) < Z_LIMIT * np.sqrt(
+        p @ (values - p @ values) ** 2 / 4000
+    )

@@ -28,7 +28,8 @@ class Edges(NamedTuple):
     @classmethod
     def of(cls, size: int, left: np.ndarray, right: np.ndarray, weight: np.ndarray) -> "Edges":
         weights, kind = np.unique(weight, return_inverse=True)
-        return cls(size, *(a.astype(Index) for a in (left, right, kind)), weights.astype(float))
+        left, right, kind = (indices.astype(Index) for indices in (left, right, kind))
+        return cls(size, left, right, kind, weights.astype(float))
 
     @property
     def weight(self) -> np.ndarray:
