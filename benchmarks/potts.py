@@ -213,7 +213,7 @@ def slope_bias(replicates=30, true_slope=0.2):
                 )
         misses, sds = np.mean(draws, axis=1) - true_slope, np.std(draws, axis=1)
         print(
-            f"  {kind:19} bias {misses.mean():+.4f} +- {stats.sem(misses):.4f}, sd of the estimates "
+            f"  {kind:19} bias {misses.mean():+.4f} +- {stats.sem(misses):.4f}, sd of estimates "
             f"{misses.std(ddof=1):.4f}, mean posterior sd {sds.mean():.4f}",
             flush=True,
         )
