@@ -97,12 +97,13 @@ def build_target(layout: Layout, values: Parameters, evidence: Evidence, address
     quadratic, soft = quadratic_stencil(layout, values), soft_stencil(layout, values)
     starts = np.vstack([quadratic.rows, soft.rows, layout.walls.stencil.rows]).any(axis=0)
     tied = np.any([np.roll(starts[j], j) for j in range(WIDTH)], axis=0)
-    local = mode != PINNED_LEVEL and not (address or evidence.means or np.any(joined.count > 0))
+    distant = address or evidence.means or evidence.outcomes.cell.size or np.any(joined.count > 0)
     return Target(
         linear=alpha + evidence.counts,
         rate=rate,
         sums=joined,
         moments=evidence.moments(),
+        outcomes=evidence.outcomes,
         quadratic=quadratic,
         scaled=len(names),
         patches=layout.patches(names),
@@ -115,17 +116,23 @@ def build_target(layout: Layout, values: Parameters, evidence: Evidence, address
         position=np.cumsum(layout.axis.widths) - layout.axis.widths / 2,
         alone=~tied & (not layout.gaussian),
         has_mass=bool(rate.any() or joined.count.size or evidence.means),
-        markov=bool(local),
+        markov=mode != PINNED_LEVEL and not distant,
     )
 
 
 def build_frame(
-    target: Target, expansion: Expansion, precision: float, centre: np.ndarray, local: np.ndarray
+    target: Target,
+    expansion: Expansion,
+    precision: float,
+    fidelity: float,
+    centre: np.ndarray,
+    local: np.ndarray,
 ) -> Frame:
     size, bends = target.linear.size, expansion.bends.offset.size
     shapes = [(bends, size + PAD), (bends, size), (bends, bends), bends, bends, bends]
     frame = Frame(
         precision=np.array([precision], float),
+        fidelity=np.array([fidelity], float),
         local=local.copy(),
         centre=np.zeros(size + PAD),
         anchor_mean=np.zeros(len(target.anchors)),

@@ -1,13 +1,14 @@
 """Hard constraints on the shape of the density."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from pymc_mrf.domains.inputs import as_bounds
 from pymc_mrf.domains.partition import Partition
+from pymc_mrf.domains.times import Clock
 from pymc_mrf.field.contrasts import apply, apply_padded, difference, windows
 from pymc_mrf.field.moves.state import Stencil
 from pymc_mrf.mcmc.banded import WIDTH
@@ -15,13 +16,27 @@ from pymc_mrf.mcmc.banded import WIDTH
 
 @dataclass(frozen=True)
 class Constraint:
-    """A shape that the density has on the finite cells that overlap `(lower, upper)`."""
+    """A shape that the density has on the finite cells that overlap `(lower, upper)`.
 
-    lower: float | None = None
-    upper: float | None = None
+    In a fit to dates or time spans, the ends are such as well.
+    """
+
+    lower: Any = None
+    upper: Any = None
 
     def __post_init__(self) -> None:
-        as_bounds((self.lower, self.upper), f"The interval of {type(self).__name__}")
+        clock, ends = Clock.of([self.lower, self.upper]), (self.lower, self.upper)
+        numbers = ends if clock.kind == "number" else self._ends_on(clock)
+        as_bounds(numbers, f"The interval of {type(self).__name__}")
+
+    def on(self, clock: Clock) -> Self:
+        """Return the constraint with its ends as the clock's numbers."""
+        lower, upper = self._ends_on(clock)
+        return self if lower is upper is None else replace(self, lower=lower, upper=upper)
+
+    def _ends_on(self, clock: Clock) -> list[float | None]:
+        ends, name = (self.lower, self.upper), f"The interval of {type(self).__name__}"
+        return [None if end is None else float(clock.numbers(end, name)) for end in ends]
 
     def binds(self, cells: Partition, order: int) -> np.ndarray:
         """Return the cells at which a constrained contrast of this order starts."""
@@ -60,7 +75,7 @@ class Unimodal(Constraint):
         return "Unimodal()"
 
 
-def as_constraints(given: Any) -> tuple[Constraint, ...]:
+def as_constraints(given: Any, clock: Clock | None = None) -> tuple[Constraint, ...]:
     """Return one constraint, or several, as a tuple."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     constraints = tuple(given) if several else () if given is None else (given,)
@@ -70,7 +85,9 @@ def as_constraints(given: Any) -> tuple[Constraint, ...]:
                 "A constraint must be one of Increasing(), Decreasing(), LogConcave() and "
                 f"Unimodal(), with its parentheses; got {constraint!r}."
             )
-    return constraints
+    if clock is None or clock.kind == "number":
+        return constraints
+    return tuple(constraint.on(clock) for constraint in constraints)
 
 
 class Walls:

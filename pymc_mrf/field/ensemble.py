@@ -6,10 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pymc_mrf.field.assembly import set_centre
+from pymc_mrf.field.layout import Layout
 from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
 from pymc_mrf.field.moves.state import SMOOTHING
-from pymc_mrf.field.moves.sweep import sweep
 from pymc_mrf.field.sampler import LONG_TURN, FieldSampler
 from pymc_mrf.mcmc.adaptation import Warmup
 from pymc_mrf.mcmc.scalar import Independent, RandomWalk
@@ -22,10 +21,10 @@ class Hyperparameters(Protocol):
 
     theta: np.ndarray
     drives: Sequence[Sequence[int]]
-    """For each scalar, the fields whose precision or centre it enters."""
+    """For each scalar, the fields whose precision, centre or noise it enters."""
 
-    def smoothing(self, field: int) -> tuple[float, np.ndarray | None]:
-        """Return a field's precision and, if it can change, its centre, at `theta`."""
+    def propose(self, field: int, sampler: FieldSampler) -> float:
+        """Put a field's centre and noise at `theta` in its spare frame; return its precision."""
 
     def log_rest(self, fields: Sequence[np.ndarray]) -> float:
         """Return the terms at `theta` that the compiled moves leave out."""
@@ -51,23 +50,22 @@ class Ensemble:
         self.carried = [RandomWalk() for _ in range(count)]
         self.still = [RandomWalk() for _ in range(count)]
         self._carries = bool(samplers[0].tuning["enabled"][SMOOTHING])
-        # Walls often block a carried field, and local precisions drag on it.
-        layouts = [sampler.layout for sampler in samplers]
-        self._still_moves = max(
-            2 if f.walls else math.isfinite(f.df) or bool(f.cliques) for f in layouts
-        )
+        self._jumping: list[int] = []
+        self._walking: list[int] = []
+        if hyper is not None:
+            self._plan_moves(hyper)
         sizes = [sampler.x.size for sampler in samplers]
         self._probed = [np.linspace(0, k - 1, min(k, PROBES)).round().astype(int) for k in sizes]
 
     def draw(self) -> None:
         """Advance by one draw."""
         if self.hyper is None and len(self.samplers) == 1:
-            sweep(self.samplers[0].handle, self.warmup.sweeps)
+            self.samplers[0].sweep(self.warmup.sweeps)
             self._outputs[0][:] = self.samplers[0].x
             return
         for _ in range(self.warmup.sweeps):
             for sampler, output in zip(self.samplers, self._outputs, strict=True):
-                sweep(sampler.handle, 1)
+                sampler.sweep()
                 output[:] = sampler.x
             if self.hyper is not None:
                 self._move_hyperparameters(self.hyper)
@@ -94,7 +92,7 @@ class Ensemble:
             jump.antithetic = self.warmup.has_room()
         for sampler in self.samplers:
             if self.warmup.has_room():
-                sampler.tuning["turn"] = LONG_TURN
+                sampler.set_tuning("turn", LONG_TURN)
             sampler.chain.tally[:] *= 1 / np.maximum(sampler.chain.tally[1], 1)
 
     def acceptance(self) -> list[float]:
@@ -117,29 +115,40 @@ class Ensemble:
     def _set_gain(self, gain: float) -> None:
         self.gain = gain
         for sampler in self.samplers:
-            sampler.tuning["gain"] = gain
+            sampler.set_tuning("gain", gain)
 
     def _probe(self) -> np.ndarray:
         """Return the hyperparameters, and some cells' log intensity and log probability."""
         parts = [] if self.hyper is None else [self.hyper.theta]
         for sampler, cells in zip(self.samplers, self._probed, strict=True):
             x, top = sampler.x, sampler.x.max()
-            parts += [x[cells], x[cells] - top - np.log(np.exp(x - top).sum())]
+            parts += [
+                x[cells],
+                x[cells] - top - np.log(np.exp(x - top).sum()),
+                sampler.coefficients,
+            ]
         return np.concatenate(parts)
+
+    def _plan_moves(self, hyper: Hyperparameters) -> None:
+        """List the scalars that jump, carrying their fields, and those that walk without them."""
+        for j, driven in enumerate(hyper.drives):
+            if driven and self._carries:
+                self._jumping.append(j)
+                self._walking += [j] * max(_still_moves(self.samplers[i].layout) for i in driven)
+            else:
+                self._walking.append(j)
 
     def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
         rest = hyper.log_rest([sampler.x for sampler in self.samplers])
-        for j, driven in enumerate(hyper.drives):
-            if driven and self._carries:
-                jump = self.jumps[j]
-                if jump.scale > 0:
-                    rest = self._try(hyper, j, jump, True, rest)
-                if self.gain or self.rng.random() > jump.acceptance:
-                    rest = self._try(hyper, j, self.carried[j], True, rest)
+        for j in self._jumping:
+            jump = self.jumps[j]
+            if jump.scale > 0:
+                rest = self._try(hyper, j, jump, True, rest)
+            if self.gain or self.rng.random() > jump.acceptance:
+                rest = self._try(hyper, j, self.carried[j], True, rest)
         # These come last, since they integrate out the local precisions that the others use.
-        for j, driven in enumerate(hyper.drives):
-            for _ in range(self._still_moves if driven and self._carries else 1):
-                rest = self._try(hyper, j, self.still[j], False, rest)
+        for j in self._walking:
+            rest = self._try(hyper, j, self.still[j], False, rest)
 
     def _try(
         self,
@@ -154,9 +163,7 @@ class Ensemble:
         hyper.theta[j], log_ratio = mover.propose(old, self.rng)
         for index in hyper.drives[j]:
             sampler = self.samplers[index]
-            precision, centre = hyper.smoothing(index)
-            if centre is not None:
-                set_centre(sampler.chain.target, sampler.spare, centre)
+            precision = hyper.propose(index, sampler)
             if not 0 < precision < math.inf:
                 log_ratio = -math.inf
                 break
@@ -177,3 +184,13 @@ class Ensemble:
             accept_smoothing(self.samplers[index].handle)
             self._outputs[index][:] = self.samplers[index].x
         return proposed
+
+
+def _still_moves(layout: Layout) -> int:
+    """Return how often a sweep also tries each smoothing parameter with the field held still.
+
+    Walls often block a carried field, and local precisions and cliques drag on it.
+    """
+    if layout.walls:
+        return 2
+    return 1 if math.isfinite(layout.df) or layout.cliques else 0

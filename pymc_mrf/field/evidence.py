@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from pymc_mrf.field.moves.state import Moments, Sums
+from pymc_mrf.field.moves.state import Moments, Outcomes, Sums
 
 
 @dataclass
 class Evidence:
-    """A log likelihood `counts . nu - exposure . exp(nu)`, plus sums and moments."""
+    """A log likelihood `counts . nu - exposure . exp(nu)`, plus sums, moments and outcomes."""
 
     counts: np.ndarray
     exposure: np.ndarray
     sees_level: bool = False
     sums: list[Sums] = field(default_factory=list)
     means: list[tuple[np.ndarray, float, float]] = field(default_factory=list)
+    outcomes: Outcomes = field(default_factory=Outcomes.none)
 
     @classmethod
     def none(cls, size: int) -> "Evidence":

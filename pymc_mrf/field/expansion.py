@@ -7,10 +7,19 @@ from scipy.linalg import LinAlgError, cholesky_banded
 
 from pymc_mrf.field.contrasts import apply_padded, pad
 from pymc_mrf.field.evidence import as_matrix
-from pymc_mrf.field.moves.state import FREE_LEVEL, OWN_LEVEL, Bends, Expansion, Target
+from pymc_mrf.field.moves.state import (
+    FREE_LEVEL,
+    OWN_LEVEL,
+    PINNED_LEVEL,
+    Bends,
+    Expansion,
+    Outcomes,
+    Target,
+)
+from pymc_mrf.field.moves.target import measure_outcomes
 from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD, WIDTH
-from pymc_mrf.mcmc.compiled import MAX_EXPONENT
+from pymc_mrf.mcmc.compiled import MAX_EXPONENT, pack
 
 MAX_COLUMNS = 32
 PROBE_PERIOD = 64
@@ -27,6 +36,7 @@ def expand(
     walls: WallModel,
     foreign: Density | None,
     roughness: float,
+    fidelity: float,
 ) -> Expansion:
     """Average the curvature over `points`, where the terms have the mean `gradient`.
 
@@ -39,9 +49,10 @@ def expand(
     elif level.mode != OWN_LEVEL:
         points = points + (level.mean - points @ level.weights)[:, None]
     point = points.mean(axis=0)
-    intensity = np.exp(np.clip(points, -MAX_EXPONENT / 2, MAX_EXPONENT / 2)).mean(axis=0)
+    intensity = mean_intensity(points)
     masses = _Masses(target, intensity)
     outflow, diagonal, columns = masses.outflow, masses.diagonal, masses.columns
+    pull, stiffness = _expand_outcomes(target, points)
     if target.walls.weight.size:
         masses.log_sums = []  # straightening would curve the walls
     soft = np.exp(apply_padded(target.soft.rows, points) + target.soft.offset).mean(axis=0)
@@ -62,13 +73,17 @@ def expand(
         gauge = outflow / np.sqrt(outflow.sum())
     elif level.mode != OWN_LEVEL:
         gauge = level.weights * (
-            1 if level.mode == FREE_LEVEL else 100 * np.sqrt(diagonal.sum() + 1)
+            1
+            if level.mode == FREE_LEVEL
+            else 100 * np.sqrt(diagonal.sum() + fidelity * stiffness.sum() + 1)
         )
         columns.append(gauge)
     return Expansion(
         point=pad(point, size + PAD),
-        gradient=pad(gradient, size + PAD),
+        gradient=pad(gradient - fidelity * pull, size + PAD),
         diagonal=diagonal,
+        outcome_gradient=pull,
+        outcome_diagonal=stiffness,
         rows=np.vstack(rows),
         weights=np.vstack(weights),
         columns=np.vstack([target.anchors, *columns]),
@@ -79,6 +94,31 @@ def expand(
         folds=walls.folds,
         roughness=roughness,
     )
+
+
+def mean_intensity(points: np.ndarray) -> np.ndarray:
+    return np.asarray(np.exp(np.clip(points, -MAX_EXPONENT / 2, MAX_EXPONENT / 2)).mean(axis=0))
+
+
+def mean_derivatives(outcomes: Outcomes, points: np.ndarray) -> np.ndarray:
+    """Return the score and the information of each predictor, averaged over `points`."""
+    handle, total = pack(outcomes), np.zeros((2, outcomes.cell.size))
+    for x in points:
+        measure_outcomes(handle, x)
+        total += outcomes.score, outcomes.information
+    return total / len(points)
+
+
+def _expand_outcomes(target: Target, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return their gradient in the cells and minus its diagonal, at unit fidelity."""
+    outcomes, size = target.outcomes, target.linear.size
+    if not outcomes.cell.size:
+        return np.zeros(size), np.zeros(0)
+    score, information = mean_derivatives(outcomes, points)
+    pull = np.bincount(outcomes.cell, score * outcomes.load, size)
+    if target.level.mode == PINNED_LEVEL:
+        pull -= pull.sum() * target.level.weights
+    return pull, np.bincount(outcomes.cell, information * outcomes.load**2, size)
 
 
 class _Masses:

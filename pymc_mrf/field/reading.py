@@ -1,7 +1,8 @@
 """Read a model: each field's prior, its likelihoods, and the terms that are left over."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -9,22 +10,28 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc import Model
-from pymc.distributions.transforms import log
 from pytensor.graph.basic import Variable
-from pytensor.tensor.random.basic import GammaRV, LogNormalRV
 
 from pymc_mrf.field.arguments import support_point
 from pymc_mrf.field.conditioning import ShapeIndicator
 from pymc_mrf.field.constraints import Walls
-from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
+from pymc_mrf.field.distribution import Pinned, is_field, layout_of, parameters_of
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.layout import BlankLayout, Parameters
 from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.parameters import SCALARS, fixed_values, members, refuse_inexact
+from pymc_mrf.field.predictors import LinearTerm
 from pymc_mrf.field.recognition import Likelihood, Recogniser, unwrap
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import gradient
-from pymc_mrf.mcmc.graphs import Reader, current_value, is_random, named_data, parents, term_parents
+from pymc_mrf.mcmc.graphs import (
+    Positive,
+    Reader,
+    is_random,
+    parents,
+    term_parents,
+)
+from pymc_mrf.mcmc.linear import NotLinearError
 from pymc_mrf.mcmc.step import Point
 
 
@@ -41,9 +48,13 @@ class FieldReading:
         rv: Variable,
         shape: tuple[int, ...],
         moved: set[Variable],
+        coefficients: Mapping[Variable, tuple[int, ...]],
         compile_kwargs: Mapping[str, Any],
     ) -> None:
-        """`moved` are the variables that the step changes, whose values cannot be held fixed."""
+        """`moved` are the variables that the step changes, whose values cannot be held fixed.
+
+        `coefficients` are those that it may move with the field, if they enter a predictor.
+        """
         value, layout = model.rvs_to_values[rv], layout_of(rv)
         self.rv, self.name, self.shape = rv, value.name, shape
         own = parents(model, rv.owner.inputs)
@@ -55,6 +66,7 @@ class FieldReading:
         terms = [t for t in model.basic_RVs + model.potentials if rv in term_parents(model, t)]
         self.likelihoods: list[tuple[Likelihood, Reader]] = []
         self.native: list[Variable] = []
+        self.linear: LinearTerm | None = None
         self.declared = self.layout = (
             BlankLayout(math.prod(shape)) if layout is None or self.opaque else layout
         )
@@ -63,7 +75,7 @@ class FieldReading:
             refuse_inexact(self.layout, self.parameters)
             self.native.append(rv)
             self._read_shapes(terms)
-            self._read_likelihoods(model, terms, moved, compile_kwargs)
+            self._read_likelihoods(model, terms, moved, coefficients, compile_kwargs)
         self.foreign_terms = [term for term in terms if term not in self.native]
         self.foreign: Reader | None = None
         if self.foreign_terms or self.layout.cliques:
@@ -90,16 +102,18 @@ class FieldReading:
         fields = [Evidence.none(self.layout.size) for _ in self.rows(point)]
         for likelihood, reader in self.likelihoods:
             likelihood.add(fields, *reader(point))
+        if self.linear is not None:
+            self.linear.add(fields[0])
         return fields
 
     def samplers(
         self, point: Point, moves: Sequence[str], rng: np.random.Generator
     ) -> list[FieldSampler]:
         """Return a sampler for each field. Foreign terms read the others' values from `point`."""
-        samplers = []
+        samplers, kind = [], self.linear.bind(point) if self.linear else FieldSampler
         for row, parts in enumerate(zip(self.members(), self.evidence(point), strict=True)):
             foreign = partial(self._density, point, row) if self.foreign else None
-            samplers.append(FieldSampler(self.layout, *parts, moves, rng, foreign))
+            samplers.append(kind(self.layout, *parts, moves, rng, foreign))
         return samplers
 
     def default_start(self, sampler: FieldSampler) -> np.ndarray:
@@ -114,13 +128,26 @@ class FieldReading:
         return float(total), slope.reshape(-1, x.size)[row]
 
     def _read_likelihoods(
-        self, model: Model, terms: list[Variable], moved: set[Variable], options: Mapping[str, Any]
+        self,
+        model: Model,
+        terms: list[Variable],
+        moved: set[Variable],
+        coefficients: Mapping[Variable, tuple[int, ...]],
+        options: Mapping[str, Any],
     ) -> None:
-        """Keep the terms that reduce to arrays which hold still while the step runs."""
+        """Keep the terms that reduce to arrays which hold still, and one with a predictor."""
         recogniser = Recogniser(model, self.rv, self.shape)
-        for term in terms:
-            found = None if term in self.native else recogniser.likelihood(term)
-            if found and not parents(model, found.inputs) & moved:
+        latents = {self.rv: self.shape, **coefficients}
+        for term in (term for term in terms if term not in self.native):
+            found, others = recogniser.likelihood(term), term_parents(model, term) - {self.rv}
+            has_slopes = not others.isdisjoint(coefficients)
+            may_be_linear = term in model.observed_RVs and self.rv.ndim == 1 and not self.linear
+            if may_be_linear and (has_slopes or not found) and not any(map(is_field, others)):
+                with suppress(NotLinearError):
+                    self.linear = LinearTerm(model, self.rv, term, latents, options)
+                    self.native.append(term)
+                    continue
+            if found and not others & moved:
                 self.likelihoods.append((found, Reader.of(model, found.inputs, options)))
                 self.native.append(term)
 
@@ -144,11 +171,7 @@ class Smoothing:
         precision, centre = field.parameters.precision, field.parameters.centre
         self.field, self.random_precision = field, is_random(precision)
         self.parents = parents(model, [precision, centre])
-        self.precision = self.centre = None
-        if model.rvs_to_transforms.get(unwrap(precision)) is log and not unwrap(precision).ndim:
-            self.logged = model.rvs_to_values[unwrap(precision)].name
-        else:
-            self.precision = Reader.of(model, [precision], compile_kwargs)
+        self.precision, self.centre = Positive(model, unwrap(precision), compile_kwargs), None
         if is_random(centre):
             self.centre = Reader.of(model, [centre], compile_kwargs)
         self.tabulate()
@@ -158,9 +181,7 @@ class Smoothing:
         self.tables = [log_normaliser(self.field.declared, values) for values in members]
 
     def precision_of(self, point: Point, row: int) -> float:
-        if self.precision is None:
-            return math.exp(min(float(point[self.logged]), 700))
-        return float(np.broadcast_to(self.precision(point)[0], self.field.shape[:-1]).flat[row])
+        return self.precision(point, self.field.shape[:-1], row)
 
     def centre_of(self, point: Point, row: int) -> np.ndarray | None:
         if self.centre is None:
@@ -173,30 +194,3 @@ class Smoothing:
         for row, table in enumerate(self.tables):
             total += table.at(math.log(self.precision_of(point, row)))
         return total
-
-
-def closed_form_prior(model: Model, rv: Variable) -> Callable[[Point], float] | None:
-    """Return the log prior of a gamma or lognormal scalar, which saves compiling it."""
-    op, parameters = rv.owner.op, rv.owner.inputs[2:]
-    if (
-        rv.ndim
-        or model.rvs_to_transforms[rv] is not log
-        or not isinstance(op, GammaRV | LogNormalRV)
-    ):
-        return None
-    if any(map(is_random, parameters)) or named_data(parameters):
-        return None
-    first, second = (float(current_value(parameter)) for parameter in parameters)
-    if not (second > 0 and (first > 0 or isinstance(op, LogNormalRV))):
-        return None
-    name = model.rvs_to_values[rv].name
-    return partial(_log_gamma if isinstance(op, GammaRV) else _log_normal, name, first, second)
-
-
-def _log_gamma(name: str, shape: float, scale: float, point: Point) -> float:
-    value = float(point[name])
-    return shape * value - math.exp(min(value, 700)) / scale
-
-
-def _log_normal(name: str, mean: float, sd: float, point: Point) -> float:
-    return -(((float(point[name]) - mean) / sd) ** 2) / 2

@@ -1,6 +1,7 @@
 """Recognise the likelihoods that reduce to arrays. Whatever is not recognised stays exact."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pymc_mrf.domains.inputs import as_non_negative
 from pymc_mrf.field.counts import WeightedSums, require_total
 from pymc_mrf.field.evidence import Evidence, require_possible
+from pymc_mrf.field.hazards import CellHazardRV, add_spells
 from pymc_mrf.field.observations import ObservationRV, add_observations
 from pymc_mrf.mcmc.graphs import parents
 
@@ -52,7 +54,7 @@ def unwrap(variable: Variable) -> Variable:
     return variable
 
 
-def _operands(variable: Variable, kind: type) -> list[Variable]:
+def operands(variable: Variable, kind: type) -> list[Variable]:
     """Return the inputs of `variable` if an op, or an elementwise op, of this kind made it."""
     node = unwrap(variable).owner
     op = node and (node.op.scalar_op if isinstance(node.op, Elemwise) else node.op)
@@ -65,16 +67,16 @@ def _on_last_axis(variable: Variable) -> bool:
     return bool(node.op.axis in ((last,), (-1,)) or (node.op.axis is None and last == 0))
 
 
-def _before_normalising(p: Variable) -> Variable | None:
+def before_normalising(p: Variable) -> Variable | None:
     """Return `w` if `p` is `w / w.sum(axis=-1, keepdims=True)`."""
-    if not (quotient := _operands(p, scalar.TrueDiv)):
+    if not (quotient := operands(p, scalar.TrueDiv)):
         return None
     weights, total = map(unwrap, quotient)
-    if _operands(total, DimShuffle) and total.owner.op.is_right_expand_dims:
+    if operands(total, DimShuffle) and total.owner.op.is_right_expand_dims:
         total = total.owner.inputs[0]
     elif total.ndim:
         return None
-    if (summed := _operands(total, Sum)) and _on_last_axis(total):
+    if (summed := operands(total, Sum)) and _on_last_axis(total):
         return weights if equal_computations([unwrap(summed[0])], [weights]) else None
     return None
 
@@ -100,7 +102,9 @@ class Recogniser:
         elif isinstance(op, NormalRV):
             found = self._mean(*inputs)
         elif isinstance(op, ObservationRV) and rv in self.model.observed_RVs:
-            found = self._observations(type(op), inputs)
+            found = self._observations(partial(_add_records, type(op)), inputs)
+        elif isinstance(op, CellHazardRV) and rv in self.model.observed_RVs:
+            found = self._observations(add_spells, inputs)
         if found is None:
             return None
         observed = self.model.rvs_to_values[rv] if rv in self.model.observed_RVs else rv
@@ -111,13 +115,13 @@ class Recogniser:
         return self.nu in parents(self.model, [variable])
 
     def _multinomial(self, n: Variable, p: Variable) -> Likelihood | None:
-        weights = p if _operands(p, Softmax) else _before_normalising(p)
+        weights = p if operands(p, Softmax) else before_normalising(p)
         arrays = [] if weights is None else self._counts(weights, normalised=True)
         return Likelihood([n, *arrays], _add_multinomial) if arrays else None
 
     def _counts(self, mean: Variable, normalised: bool) -> list[Variable]:
         """Return the cells, their exposure and any brackets' shares; or nothing."""
-        mean, *shares = _operands(mean, WeightedSums) or [mean]
+        mean, *shares = operands(mean, WeightedSums) or [mean]
         found = self._intensity(mean, normalised)
         if found is None or ((normalised or shares) and not found.whole):
             return []
@@ -126,17 +130,17 @@ class Recogniser:
         return [found.cells, found.multiplier, *shares]
 
     def _mean(self, mean: Variable, sigma: Variable) -> Likelihood | None:
-        if not (operands := _operands(mean, WeightedSums)):
+        if not (parts := operands(mean, WeightedSums)):
             return None
-        p, values = operands
-        if values.ndim == 1 and (logits := _operands(p, Softmax)) and _on_last_axis(p):
+        p, values = parts
+        if values.ndim == 1 and (logits := operands(p, Softmax)) and _on_last_axis(p):
             found = self._cells(logits[0])
             if found is not None and found.whole:
                 return Likelihood([found.cells, values, sigma], _add_mean)
         return None
 
     def _observations(
-        self, kind: type[ObservationRV], inputs: Sequence[Variable]
+        self, add_rows: Callable[..., None], inputs: Sequence[Variable]
     ) -> Likelihood | None:
         found = self._cells(inputs[0])
         if found is None or not found.whole:
@@ -145,26 +149,26 @@ class Recogniser:
         def add(
             fields: list[Evidence], seen: np.ndarray, cells: np.ndarray, *rest: np.ndarray
         ) -> None:
-            add_observations(_field_of(fields, cells), kind, seen, *rest)
+            add_rows(_field_of(fields, cells), seen, *rest)
 
         return Likelihood([found.cells, *inputs[1:]], add)
 
     def _intensity(self, value: Variable, normalised: bool) -> _Intensity | None:
         """Match a product with one factor `exp(nu + offset)` or, if `normalised`, its softmax."""
-        if logs := _operands(value, scalar.Exp):
+        if logs := operands(value, scalar.Exp):
             return self._log_intensity(logs[0])
-        if normalised and (logs := _operands(value, Softmax)) and _on_last_axis(value):
+        if normalised and (logs := operands(value, Softmax)) and _on_last_axis(value):
             return self._log_intensity(logs[0])
-        factors = _operands(value, scalar.Mul)
-        if (quotient := _operands(value, scalar.TrueDiv)) and not self._involves(quotient[1]):
+        factors = operands(value, scalar.Mul)
+        if (quotient := operands(value, scalar.TrueDiv)) and not self._involves(quotient[1]):
             factors = [quotient[0], np.float64(1) / quotient[1]]
         inner, others = self._split(factors)
         found = None if inner is None else self._intensity(inner, normalised)
         return found.times(*others) if found else None
 
     def _log_intensity(self, value: Variable) -> _Intensity | None:
-        terms = _operands(value, scalar.Add)
-        if difference := _operands(value, scalar.Sub):
+        terms = operands(value, scalar.Add)
+        if difference := operands(value, scalar.Sub):
             terms = [difference[0], -difference[1].astype("float64")]
         if not terms:
             return self._cells(value)
@@ -172,10 +176,10 @@ class Recogniser:
         found = None if inner is None else self._log_intensity(inner)
         return found.times(pt.exp(pt.add(np.float64(0), *others))) if found else None
 
-    def _split(self, operands: list[Variable]) -> tuple[Variable | None, list[Variable]]:
+    def _split(self, parts: list[Variable]) -> tuple[Variable | None, list[Variable]]:
         """Return the one operand that involves the field, and the rest."""
-        inner = [operand for operand in operands if self._involves(operand)]
-        others = [operand for operand in operands if operand not in inner]
+        inner = [operand for operand in parts if self._involves(operand)]
+        others = [operand for operand in parts if operand not in inner]
         return inner[0] if len(inner) == 1 else None, others
 
     def _cells(self, value: Variable) -> _Intensity | None:
@@ -183,10 +187,10 @@ class Recogniser:
         value, one = unwrap(value), pt.as_tensor(np.float64(1))
         if value is self.nu:
             return _Intensity(self.numbers, one, True)
-        operands = _operands(value, Subtensor) or _operands(value, AdvancedSubtensor)
-        if not operands or operands[0] is not self.nu or any(map(self._involves, operands[1:])):
+        parts = operands(value, Subtensor) or operands(value, AdvancedSubtensor)
+        if not parts or parts[0] is not self.nu or any(map(self._involves, parts[1:])):
             return None
-        (source, *indices), op = operands, value.owner.op
+        (source, *indices), op = parts, value.owner.op
         whole = len(op.idx_list) < source.ndim and all(index.ndim <= 1 for index in indices)
         return _Intensity(graph_replace(value, {source: self.numbers}), one, whole)
 
@@ -200,6 +204,10 @@ def _rows(*arrays: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     batch = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
     full = [np.broadcast_to(a, (*batch, a.shape[-1])).reshape(-1, a.shape[-1]) for a in arrays]
     return list(zip(*full, strict=True))
+
+
+def _add_records(kind: type[ObservationRV], evidence: Evidence, *arrays: np.ndarray) -> None:
+    add_observations(evidence, kind, *arrays)
 
 
 def _add_poisson(

@@ -1,20 +1,26 @@
 """Fields on a line within a model: how the step reads them, and one chain of them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from math import prod
+from typing import Any, cast
 
 import numpy as np
 from pymc import Model
 from pymc.exceptions import SamplingError
 from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import NormalRV
 
 from pymc_mrf.field.ensemble import Ensemble
 from pymc_mrf.field.hyperparameters import ModelHyperparameters
 from pymc_mrf.field.moves.state import ACCEPTANCE_STATS
 from pymc_mrf.field.reading import FieldReading, Smoothing
 from pymc_mrf.field.sampler import FieldSampler
-from pymc_mrf.mcmc.graphs import is_random
+from pymc_mrf.field.slope_sampler import SlopeSampler
+from pymc_mrf.mcmc.graphs import is_random, term_parents
 from pymc_mrf.mcmc.step import Point
+
+MAX_BORROWED = 16
 
 
 class LinePlan:
@@ -30,7 +36,12 @@ class LinePlan:
         options: Mapping[str, Any],
     ) -> None:
         moved, self.moves = {*fields, *hyper}, moves
-        self.fields = [FieldReading(model, rv, shapes[rv], moved, options) for rv in fields]
+        coefficients = _coefficients(model, fields, hyper, shapes, "smoothing" in moves)
+        self.fields = [
+            FieldReading(model, rv, shapes[rv], moved, coefficients, options) for rv in fields
+        ]
+        slopes = [rv for field in self.fields if field.linear for rv in field.linear.rvs]
+        hyper = [rv for rv in hyper if rv not in slopes]
         self.smoothings = [
             Smoothing(model, field, options)
             for field in self.fields
@@ -40,7 +51,7 @@ class LinePlan:
         self.hyper = None
         if hyper:
             self.hyper = ModelHyperparameters(model, hyper, self.fields, self.smoothings, options)
-        self.written = [model.rvs_to_values[rv].name for rv in fields + hyper]
+        self.written = [model.rvs_to_values[rv].name for rv in fields + hyper + slopes]
 
     def begin(
         self, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
@@ -67,6 +78,7 @@ class LineRun(Ensemble):
         for smoothing in plan.smoothings:
             smoothing.tabulate()
         self._read_smoothing()
+        self._read_noise()
         samplers = [sampler for batch in self.batches.values() for sampler in batch]
         rows = [row for field in plan.fields for row in field.rows(point)]
         super().__init__(samplers, tune, plan.hyper, rows, draws)
@@ -89,7 +101,10 @@ class LineRun(Ensemble):
             if any(changed.intersection(reader.names) for _, reader in field.likelihoods):
                 for sampler, evidence in zip(batch, field.evidence(self.point), strict=True):
                     sampler.set_evidence(evidence)
+            if field.linear and changed.intersection(field.linear.names):
+                cast(SlopeSampler, batch[0]).read_slopes()
         self._read_smoothing()
+        self._read_noise()
 
     def stats(self) -> dict[str, float]:
         means = dict(zip(ACCEPTANCE_STATS, self.acceptance(), strict=True))
@@ -105,6 +120,41 @@ class LineRun(Ensemble):
                 sampler.set_smoothing(
                     precision, sampler.values.centre if centre is None else centre
                 )
+
+    def _read_noise(self) -> None:
+        for field, batch in self.batches.items():
+            if field.linear and field.linear.noise:
+                fidelity = field.linear.fidelity(self.point)
+                if np.isnan(fidelity):
+                    raise SamplingError(f"The sigma of {field.linear.term} must be positive.")
+                batch[0].set_fidelity(fidelity)
+
+
+def _coefficients(
+    model: Model,
+    fields: list[Variable],
+    listed: list[Variable],
+    shapes: Mapping[Variable, tuple[int, ...]],
+    borrows: bool,
+) -> dict[Variable, tuple[int, ...]]:
+    """Return the variables that may be moved as coefficients: they meet a field in one term only.
+
+    A few normal ones are borrowed from their own steps, which cannot move them with the field.
+    """
+    terms = (term_parents(model, term) for term in model.basic_RVs + model.potentials)
+    meetings = Counter(rv for found in terms if not found.isdisjoint(fields) for rv in found)
+
+    def is_borrowed(rv: Variable) -> bool:
+        return borrows and isinstance(rv.owner.op, NormalRV) and prod(shapes[rv]) <= MAX_BORROWED
+
+    return {
+        rv: shapes[rv]
+        for rv in model.free_RVs
+        if meetings[rv] == 1
+        and model.rvs_to_transforms[rv] is None
+        and rv.dtype == "float64"
+        and (rv in listed or is_borrowed(rv))
+    }
 
 
 def _start(field: FieldReading, sampler: FieldSampler, row: np.ndarray) -> None:

@@ -11,7 +11,17 @@ from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.expansion import Density, expand, needed_bends
 from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.moves import frames, target
-from pymc_mrf.field.moves.state import GIBBS, HAMILTONIAN, MOVES, TUNING, Chain, Expansion, Frame
+from pymc_mrf.field.moves.state import (
+    GIBBS,
+    HAMILTONIAN,
+    MOVES,
+    TUNING,
+    Chain,
+    Expansion,
+    Frame,
+    Target,
+)
+from pymc_mrf.field.moves.sweep import sweep
 from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD, colour
 from pymc_mrf.mcmc.compiled import pack
@@ -49,13 +59,13 @@ class FieldSampler:
         self._address = id(self._callback) if foreign else 0
         self._roughness = assembly.roughness(layout, values)
         self._window: list[tuple[np.ndarray, float]] = []
-        built = assembly.build_target(layout, values, evidence, self._address)
+        built = self._target_of(evidence)
         self._walls = WallModel.springs(np.zeros_like(built.walls.weight))
         flat = layout.log_widths[None]
-        blank = expand(built, flat, np.zeros(layout.size), self._walls, None, self._roughness)
+        blank = expand(built, flat, np.zeros(layout.size), self._walls, None, self._roughness, 1.0)
         local = np.ones(built.patches.size.size)
         first, second = (
-            assembly.build_frame(built, blank, values.precision, values.centre, local)
+            assembly.build_frame(built, blank, values.precision, 1.0, values.centre, local)
             for _ in range(2)
         )
         enabled = [move in moves for move in MOVES]
@@ -81,7 +91,7 @@ class FieldSampler:
         self._packed = Chain._make(pack(f) if hasattr(f, "_fields") else f for f in self.chain)
         self.handle = pack(self._packed)
         self.x, self.trial = self.chain.x[:-PAD], self.chain.trial[:-PAD]
-        self.tuning = self.chain.tuning[0]
+        self.tuning, self.coefficients = self.chain.tuning[0], np.zeros(0)
         self._share_effort()
 
     @property
@@ -98,8 +108,17 @@ class FieldSampler:
             assembly.set_centre(self.chain.target, frame, centre)
 
     def set_evidence(self, evidence: Evidence) -> None:
-        built = assembly.build_target(self.layout, self.values, evidence, self._address)
-        self._replace(target=built)
+        self._replace(target=self._target_of(evidence))
+
+    def set_fidelity(self, fidelity: float) -> None:
+        for frame in (self.chain.first, self.chain.second):
+            frame.fidelity[0], frame.log_det[0] = fidelity, np.nan
+
+    def set_tuning(self, name: str, value: float) -> None:
+        self.tuning[name] = value
+
+    def sweep(self, repeats: int = 1) -> None:
+        sweep(self.handle, repeats)
 
     def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log target and its gradient, ignoring the walls."""
@@ -172,6 +191,9 @@ class FieldSampler:
         self.chain.tally[:] = snapshot["tally"]
         self.chain.bounces.total[:], self.chain.bounces.time[:] = snapshot["bounces"]
         self._walls, self._window = snapshot["walls"], snapshot["window"]
+
+    def _target_of(self, evidence: Evidence) -> Target:
+        return assembly.build_target(self.layout, self.values, evidence, self._address)
 
     def _share_effort(self) -> None:
         """Spend more on local moves the further the target is from its Gaussian."""
@@ -259,14 +281,13 @@ class FieldSampler:
         for x, gradient in zip(self._padded(points), gradients, strict=True):
             target.log_remainder(self.handle, self._frame_handle(), x, gradient, True)
         mean = np.nan_to_num(gradients.mean(axis=0)[:-PAD])
-        self._install(expand(self.chain.target, points, mean, walls, self.foreign, self._roughness))
+        given = self.foreign, self._roughness, self.frame.fidelity[0]
+        self._install(expand(self.chain.target, points, mean, walls, *given))
 
     def _install(self, expansion: Expansion) -> None:
         old, built = self.frame, self.chain.target
-        first, second = (
-            assembly.build_frame(built, expansion, old.precision[0], old.centre[:-PAD], old.local)
-            for _ in range(2)
-        )
+        smoothing = old.precision[0], old.fidelity[0], old.centre[:-PAD], old.local
+        first, second = (assembly.build_frame(built, expansion, *smoothing) for _ in range(2))
         self._replace(expansion=expansion, first=first, second=second)
 
     def _replace(self, **records: Any) -> None:

@@ -1,5 +1,6 @@
 """Reading a PyMC model: what depends on what, and the current value of an expression."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -54,6 +55,16 @@ def current_value(value: Any) -> Any:
     return Reader([value])({})[0] if isinstance(value, Variable) else value
 
 
+def share_vector(point: dict[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
+    """Return the named entries of `point` end to end, and make them views of that vector."""
+    vector = np.concatenate([[], *(point[name].ravel() for name in names)])
+    start = 0
+    for name in names:
+        point[name] = vector[start : start + point[name].size].reshape(point[name].shape)
+        start += point[name].size
+    return vector
+
+
 def _is_stored(value: Any) -> bool:
     return isinstance(value, Constant | SharedVariable) or not isinstance(value, Variable)
 
@@ -101,3 +112,23 @@ class Reader:
             return results
         computed = iter(results)
         return [_stored(v) if _is_stored(v) else next(computed) for v in self.outputs]
+
+
+class Positive:
+    """Reads a positive expression. A variable sampled on the log scale needs no compiling."""
+
+    def __init__(self, model: Model, value: Variable, compile_kwargs: Mapping[str, Any]) -> None:
+        self.parents, self._reader = parents(model, [value]), None
+        if model.rvs_to_transforms.get(value) is log and not value.ndim:
+            self._logged = model.rvs_to_values[value].name
+        else:
+            self._reader = Reader.of(model, [value], compile_kwargs)
+
+    def __call__(
+        self, point: Mapping[str, np.ndarray], shape: tuple[int, ...] = (), index: int = 0
+    ) -> float:
+        """Return one entry of the expression, broadcast to `shape`."""
+        if self._reader is None:
+            return math.exp(min(float(point[self._logged]), 700))
+        (values,) = self._reader(point)
+        return float(np.ravel(np.broadcast_to(values, shape) if shape else values)[index])

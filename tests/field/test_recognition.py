@@ -9,6 +9,8 @@ from pytensor.tensor.special import softmax
 from scipy import special, stats
 
 import pymc_mrf as mrf
+from pymc_mrf.field.moves.target import measure_outcomes
+from pymc_mrf.mcmc.compiled import pack
 from tests.checks import INTERPRETED, assert_matches, evaluator, foreign_terms, sample
 from tests.field import cases
 from tests.field.cases import CELLS, COUNTS
@@ -45,12 +47,15 @@ PLAIN = {
     "spelt out": multinomial(lambda nu: pt.exp(nu) / pt.exp(nu).sum()),
     "two samples": multinomial(softmax, TWO),
 }
-LOOK_ALIKES = {
+OUTCOMES = {
     "reciprocal": poisson(lambda nu: E / pt.exp(nu)),
     "negated": poisson(lambda nu: pt.exp(1 - nu)),
     "doubled": poisson(lambda nu: pt.exp(nu + nu)),
     "scaled": poisson(lambda nu: pt.exp(2 * nu)),
     "squared": poisson(lambda nu: pt.exp(nu) * pt.exp(nu)),
+    "normal": lambda nu: pm.Normal("y", nu, observed=COUNTS),
+}
+LOOK_ALIKES = {
     "background": poisson(lambda nu: pt.exp(nu) + 1),
     "fixed total": poisson(lambda nu: N * softmax(nu)),
     "cumulative": poisson(lambda nu: pt.exp(nu.cumsum())),
@@ -58,7 +63,6 @@ LOOK_ALIKES = {
     "reversed": multinomial(lambda nu: softmax(nu[::-1])),
     "subset": multinomial(lambda nu: softmax(nu[1:]), COUNTS[1:]),
     "contaminated": multinomial(lambda nu: normalised(pt.exp(nu) + 1)),
-    "normal": lambda nu: pm.Normal("y", nu, observed=COUNTS),
     "potential": lambda nu: pm.Potential("y", nu @ COUNTS),
 }
 PLAIN_BATCHES = {
@@ -93,7 +97,7 @@ def evidence_at(evidence, nu):
             total += counts[i] * np.log(row @ np.exp(nu[first[i] : first[i] + row.size]))
     for values, mean, sd in evidence.means:
         total += stats.norm.logpdf(mean, special.softmax(nu) @ values, sd)
-    return total
+    return total + measure_outcomes(pack(evidence.outcomes), nu)
 
 
 def each(single, batches):
@@ -101,11 +105,13 @@ def each(single, batches):
     return [pytest.param(f, shape, id=name) for forms, shape in pairs for name, f in forms.items()]
 
 
-@pytest.mark.parametrize(("likelihood", "shape"), each(PLAIN, PLAIN_BATCHES))
+@pytest.mark.parametrize(("likelihood", "shape"), each(PLAIN | OUTCOMES, PLAIN_BATCHES))
 def test_plain_forms_reduce_to_arrays_that_equal_their_logp(likelihood, shape):
     model = build(likelihood, shape)
     (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plan.fields
     assert field.foreign_terms == []
+    if field.linear:
+        field.linear.bind(model.initial_point())
     arrays, logp = field.evidence(model.initial_point()), evaluator(model, model.observedlogp)
     misses = [
         logp(nu=nu) - sum(map(evidence_at, arrays, nu.reshape(-1, 4)))

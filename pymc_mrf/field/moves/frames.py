@@ -35,6 +35,7 @@ def refresh(chain: Chain, frame: Frame) -> None:
     # The band must be invertible without the dense columns.
     ridge = min(1e-3, 0.1 * frame.precision[0] / expansion.roughness) / diagonal.size
     copy(expansion.diagonal, diagonal)
+    add_scaled(frame.fidelity[0], expansion.outcome_diagonal, diagonal)
     for i in range(diagonal.size):
         diagonal[i] = max(diagonal[i], ridge)
     frame.log_det[0] = factorise(
@@ -65,6 +66,7 @@ def _place_mean(chain: Chain, frame: Frame, diagonal: np.ndarray, relieved: floa
     expansion, mean, force = chain.expansion, frame.mean, chain.work.force
     deviation = deviation_from_centre(chain, frame, expansion.point)
     copy(expansion.gradient, mean)
+    add_scaled(frame.fidelity[0], expansion.outcome_gradient, mean)
     for i in range(diagonal.size):
         mean[i] += diagonal[i] * deviation[i]
     add_scaled(-relieved * dot(expansion.relief, deviation), expansion.relief, mean)

@@ -91,6 +91,9 @@ def _measure(chain: Chain, start: int, stop: int) -> Line:
     diagonal, columns = chain.expansion.diagonal, chain.expansion.columns
     for i in range(start, stop):
         other += diagonal[i] * direction[i] ** 2
+    if target.outcomes.cell.size:
+        for i in range(start, stop):
+            other += frame.fidelity[0] * chain.expansion.outcome_diagonal[i] * direction[i] ** 2
     if not target.markov:
         for a in range(len(columns)):
             other += dot(along, columns[a, start:]) ** 2
@@ -220,12 +223,12 @@ def level_move(chain: Chain) -> None:
     """Redraw the total intensity, leaving the cell probabilities as they are.
 
     Interactions depend on contrasts only, so under a gamma prior the total is gamma distributed.
-    A normal prior or a foreign term calls for a Metropolis step instead.
+    A normal prior, outcomes or a foreign term call for a Metropolis step instead.
     """
     target, tuning, frame = chain.target, chain.tuning[0], current(chain)
     if target.level.mode != OWN_LEVEL:
         decide(chain, LEVEL, 0.0)  # `restore_level` draws it at the end of every sweep
-    elif target.level.shape > 0.0 and not target.foreign.address:
+    elif target.level.shape > 0.0 and not (target.foreign.address or target.outcomes.cell.size):
         draw_gamma_level(chain, chain.x, target.linear.sum() + target.sums.count.sum(), target.rate)
         decide(chain, LEVEL, 0.0)
     elif not tuning.enabled[HAMILTONIAN] or chain.rng.random() < 0.5:

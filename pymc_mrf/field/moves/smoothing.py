@@ -1,4 +1,4 @@
-"""Moves of the smoothing parameters: the precision, the centre and the local precisions.
+"""Moves of the smoothing parameters: precision, centre, local precisions and noise.
 
 Given the field, they are pinned by its fine wiggles, about which the data say nothing. So a
 proposal carries the field along, holding its whitened coordinates still.
@@ -15,6 +15,7 @@ from pymc_mrf.field.moves.target import (
     deviation_from_centre,
     feasible,
     log_anchors,
+    measure_outcomes,
     spare,
 )
 from pymc_mrf.mcmc.banded import copy, dot
@@ -76,7 +77,7 @@ def _log_carried(chain: Chain, frame: Frame, with_foreign: bool) -> float:
 
 @kernel
 def propose_smoothing(chain: Chain, precision: float, carry: bool) -> float:
-    """Propose `precision` and the spare frame's centre, leaving the field in `chain.trial`.
+    """Propose `precision` and the spare frame's centre and fidelity, with the field in `trial`.
 
     Return the log ratio, without the foreign terms and the prior's normalising constant. If the
     field is not carried, the local precisions are integrated out, and must be drawn afresh.
@@ -86,7 +87,11 @@ def propose_smoothing(chain: Chain, precision: float, carry: bool) -> float:
     copy(old.local, new.local)
     if not carry:
         copy(chain.x, chain.trial)
-        return log_smoothing(chain, new, chain.x) - log_smoothing(chain, old, chain.x)
+        log_ratio = log_smoothing(chain, new, chain.x) - log_smoothing(chain, old, chain.x)
+        change = new.fidelity[0] - old.fidelity[0]
+        if change != 0.0:
+            log_ratio += change * measure_outcomes(chain.target.outcomes, chain.x)
+        return log_ratio
     refresh(chain, old)
     before = lift(chain, old, False)
     log_ratio = _log_carried(chain, new, False) - before
@@ -112,7 +117,7 @@ def patch_moves(chain: Chain) -> None:
         if patches.size[g] < 2:
             continue
         old, new = current(chain), spare(chain)
-        new.precision[0] = old.precision[0]
+        new.precision[0], new.fidelity[0] = old.precision[0], old.fidelity[0]
         copy(old.local, new.local)
         copy(old.centre, new.centre)
         copy(old.anchor_mean, new.anchor_mean)

@@ -4,16 +4,17 @@
 log target of a chain is
 
     linear . x - rate . intensity + sum(count * log(sums @ intensity)) - moment terms
-        - quadratic terms - soft terms + foreign terms,        wherever the walls allow.
+        + outcome terms - quadratic terms - soft terms + foreign terms,   where the walls allow.
 
 Vectors over cells that a row may index past their end are padded with zeros.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pymc_mrf.mcmc.banded import Factor
+from pymc_mrf.mcmc.responses import NORMAL, Responses
 
 # What the target says about a shift of the whole field.
 OWN_LEVEL = 0
@@ -71,6 +72,29 @@ class Moments(NamedTuple):
     precision: np.ndarray
 
 
+class Outcomes(NamedTuple):
+    """Responses whose predictors are `offset + load * x[cell]`."""
+
+    responses: Responses
+    cell: np.ndarray
+    load: np.ndarray
+    offset: np.ndarray
+    predictor: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
+
+    @classmethod
+    def of(
+        cls, responses: Responses, cell: np.ndarray, load: np.ndarray, offset: np.ndarray
+    ) -> Self:
+        given = cell.astype(np.uint32), load.copy(), offset.copy()
+        return cls(responses, *given, *np.zeros((3, cell.size)))
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.of(Responses.of(NORMAL, [], []), *np.zeros((3, 0)))
+
+
 class Patches(NamedTuple):
     """Heavy tails: the scaled terms of a patch share one gamma-distributed local precision."""
 
@@ -104,6 +128,7 @@ class Target(NamedTuple):
     rate: np.ndarray
     sums: Sums
     moments: Moments
+    outcomes: Outcomes
     quadratic: Stencil
     """Acts on x minus the centre. The first `scaled` terms are multiplied by the precision."""
     scaled: int
@@ -170,6 +195,10 @@ class Expansion(NamedTuple):
     point: np.ndarray
     gradient: np.ndarray
     diagonal: np.ndarray
+    outcome_gradient: np.ndarray
+    """The outcomes' part, at unit `Frame.fidelity`, and the coefficients' effect on it."""
+    outcome_diagonal: np.ndarray
+    """Empty if there are no outcomes."""
     rows: np.ndarray
     """The quadratic terms' rows, then those that carry `weights`."""
     weights: np.ndarray
@@ -190,6 +219,8 @@ class Frame(NamedTuple):
     """The smoothing parameters, and the Gaussian that approximates the target given them."""
 
     precision: np.ndarray
+    fidelity: np.ndarray
+    """Multiplies the outcomes' log likelihood: one over the square of a noise scale."""
     local: np.ndarray
     centre: np.ndarray
     anchor_mean: np.ndarray

@@ -8,12 +8,14 @@ from pymc_mrf.field.moves.state import (
     Chain,
     Frame,
     Moments,
+    Outcomes,
     Stencil,
     Sums,
     Target,
 )
 from pymc_mrf.mcmc.banded import WIDTH, add_scaled, copy, dot
 from pymc_mrf.mcmc.compiled import call_python, exp, kernel
+from pymc_mrf.mcmc.responses import log_responses
 
 
 @kernel
@@ -129,6 +131,28 @@ def _log_masses(chain: Chain, x: np.ndarray, gradient: np.ndarray) -> float:
 
 
 @kernel
+def measure_outcomes(outcomes: Outcomes, x: np.ndarray) -> float:
+    """Return the log likelihood at unit fidelity, filling in the scores and the information."""
+    predictor, offset = outcomes.predictor, outcomes.offset
+    load, cell = outcomes.load, outcomes.cell
+    for i in range(cell.size):
+        predictor[i] = offset[i] + load[i] * x[cell[i]]
+    return log_responses(outcomes.responses, predictor, outcomes.score, outcomes.information)
+
+
+@kernel
+def _log_outcomes(
+    outcomes: Outcomes, fidelity: float, x: np.ndarray, gradient: np.ndarray
+) -> float:
+    total = measure_outcomes(outcomes, x)
+    score, load, cell = outcomes.score, outcomes.load, outcomes.cell
+    for i in range(cell.size):
+        score[i] *= fidelity
+        gradient[cell[i]] += load[i] * score[i]
+    return fidelity * total
+
+
+@kernel
 def _log_soft(soft: Stencil, x: np.ndarray, force: np.ndarray, gradient: np.ndarray) -> float:
     total, offset = 0.0, soft.offset
     for t in range(offset.shape[0]):
@@ -190,6 +214,8 @@ def log_remainder(
     total += _log_soft(target.soft, x, chain.work.force, gradient)
     if target.has_mass:
         total += _log_masses(chain, x, gradient)
+    if target.outcomes.cell.size:
+        total += _log_outcomes(target.outcomes, frame.fidelity[0], x, gradient)
     if with_foreign and target.foreign.address:
         copy(x[:size], target.foreign.x)
         call_python(target.foreign.address)

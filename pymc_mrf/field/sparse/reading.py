@@ -17,7 +17,7 @@ from pymc_mrf.domains.inputs import as_non_negative
 from pymc_mrf.field.counts import require_total
 from pymc_mrf.field.evidence import require_possible
 from pymc_mrf.field.ranges import PoissonRangesRV
-from pymc_mrf.field.recognition import _before_normalising, _operands
+from pymc_mrf.field.recognition import before_normalising, operands
 from pymc_mrf.field.sparse.distribution import graph_layout_of
 from pymc_mrf.field.sparse.fields import GraphField, LineField
 from pymc_mrf.field.sparse.system import GUIDE, Term
@@ -144,7 +144,7 @@ class BlockReading:
         if isinstance(op, MultinomialRV):
             return [self._multinomial(reader.value(seen), *inputs)]
         if isinstance(op, BinomialRV | BernoulliRV) and (
-            odds := _operands(inputs[-1], scalar.Sigmoid)
+            odds := operands(inputs[-1], scalar.Sigmoid)
         ):
             trials = reader.value(inputs[0]) if isinstance(op, BinomialRV) else 1
             return [_binomial(reader.form(odds[0]), reader.value(seen), trials)]
@@ -161,8 +161,8 @@ class BlockReading:
 
     def _multinomial(self, counts: np.ndarray, n: Variable, p: Variable) -> Term:
         """Poisson counts whose log total has a flat prior are multinomial."""
-        weights = _before_normalising(p)
-        if weights is None and not _operands(p, pt.special.Softmax):
+        weights = before_normalising(p)
+        if weights is None and not operands(p, pt.special.Softmax):
             raise NotLinearError
         form = self.reader.log_form(p if weights is None else weights, normalised=True)
         require_total(counts, self.reader.value(n))
