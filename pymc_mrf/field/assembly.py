@@ -116,6 +116,7 @@ def build_target(layout: Layout, values: Parameters, evidence: Evidence, address
         position=np.cumsum(layout.axis.widths) - layout.axis.widths / 2,
         alone=~tied & (not layout.gaussian),
         has_mass=bool(rate.any() or joined.count.size or evidence.means),
+        has_outcomes=bool(evidence.outcomes.cell.size),
         markov=mode != PINNED_LEVEL and not distant,
     )
 

@@ -9,17 +9,24 @@ import numpy as np
 from pymc_mrf.field.layout import Layout
 from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
 from pymc_mrf.field.moves.state import SMOOTHING
+from pymc_mrf.field.moves.sweep import sweep
 from pymc_mrf.field.sampler import LONG_TURN, FieldSampler
-from pymc_mrf.mcmc.adaptation import Warmup
+from pymc_mrf.mcmc.adaptation import REFITS, Warmup
 from pymc_mrf.mcmc.scalar import Independent, RandomWalk
 
 PROBES = 24
+PROFILES = 12
+# A joint jump costs one factorisation, but is refused if any of its scalars is misjudged.
+MAX_JOINT = 2
+JOINT_ACCEPTANCE = 0.75
 
 
 class Hyperparameters(Protocol):
     """The scalars that are moved with the fields, and how the model depends on them."""
 
     theta: np.ndarray
+    sees_fields: bool
+    """Whether `log_rest` may change as the fields and their coefficients do."""
     drives: Sequence[Sequence[int]]
     """For each scalar, the fields whose precision, centre or noise it enters."""
 
@@ -40,28 +47,36 @@ class Ensemble:
         draws: int = 0,
     ) -> None:
         """`outputs` are kept equal to the fields, for the terms of one that involve another."""
-        self._outputs = list(outputs) or [sampler.x for sampler in samplers]
+        self._fields = [sampler.x for sampler in samplers]
+        self._outputs = list(outputs) or self._fields
         # An unknown mode may sit still for all of a warm-up, and yet have a rival.
         sweeps = max(4 + 200 // s.x.size if s.layout.walls.unimodal else 1 for s in samplers)
         self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws, sweeps=sweeps)
         self.rng, self.gain = samplers[0].chain.rng, 0.0
+        self._is_alone = hyper is None and len(samplers) == 1 and not samplers[0].coefficients.size
         count = 0 if hyper is None else hyper.theta.size
         self.jumps = [Independent() for _ in range(count)]
         self.carried = [RandomWalk() for _ in range(count)]
         self.still = [RandomWalk() for _ in range(count)]
         self._carries = bool(samplers[0].tuning["enabled"][SMOOTHING])
-        self._jumping: list[int] = []
+        self._groups: list[list[int]] = []
+        self._jumping: list[list[int]] = []
+        self._rest: float | None = None
+        """`log_rest` at `theta`, if the fields do not enter it."""
         self._walking: list[int] = []
         if hyper is not None:
             self._plan_moves(hyper)
+        # With no moves that hold the field still, a carried field leaves a scalar nearly free.
+        window = np.linspace(*REFITS[-2:], PROFILES + 2)[1:-1] * tune
+        self._profiled = set(window.astype(int) if tune >= 200 and not self._walking else ())
         sizes = [sampler.x.size for sampler in samplers]
         self._probed = [np.linspace(0, k - 1, min(k, PROBES)).round().astype(int) for k in sizes]
 
     def draw(self) -> None:
         """Advance by one draw."""
-        if self.hyper is None and len(self.samplers) == 1:
-            self.samplers[0].sweep(self.warmup.sweeps)
-            self._outputs[0][:] = self.samplers[0].x
+        if self._is_alone:
+            sweep(self.samplers[0].handle, self.warmup.sweeps)
+            self._outputs[0][:] = self._fields[0]
             return
         for _ in range(self.warmup.sweeps):
             for sampler, output in zip(self.samplers, self._outputs, strict=True):
@@ -81,10 +96,13 @@ class Ensemble:
             if refit:
                 sampler.adapt()
         if self.hyper is not None:
+            if self.warmup.done in self._profiled:
+                self._profile(self.hyper)
             for jump, value in zip(self.jumps, self.hyper.theta, strict=True):
                 jump.seen.append(value)
                 if refit or self.warmup.done == self.warmup.length:
                     jump.refit()
+            self._plan_jumps()
 
     def stop_tuning(self) -> None:
         self._set_gain(0.0)
@@ -109,6 +127,7 @@ class Ensemble:
 
     def restore(self, snapshot: list[Any]) -> None:
         self.warmup, self.gain, self.jumps, self.carried, self.still = snapshot[0]
+        self._plan_jumps()
         for sampler, state in zip(self.samplers, snapshot[1:], strict=True):
             sampler.restore(state)
 
@@ -130,59 +149,88 @@ class Ensemble:
         return np.concatenate(parts)
 
     def _plan_moves(self, hyper: Hyperparameters) -> None:
-        """List the scalars that jump, carrying their fields, and those that walk without them."""
+        """Group the scalars that jump carrying the same fields, and list the still walks."""
+        groups: dict[tuple[int, ...], list[int]] = {}
         for j, driven in enumerate(hyper.drives):
             if driven and self._carries:
-                self._jumping.append(j)
+                groups.setdefault(tuple(driven), []).append(j)
                 self._walking += [j] * max(_still_moves(self.samplers[i].layout) for i in driven)
             else:
                 self._walking.append(j)
+        self._groups = list(groups.values())
+
+    def _profile(self, hyper: Hyperparameters) -> None:
+        """Measure the log density of each scalar that jumps, with its fields carried along."""
+        for j, jump in enumerate(self.jumps):
+            old, heights = hyper.theta[j], []
+            for hyper.theta[j] in jump.grid:
+                heights.append(sum(self._propose(hyper, j, True)))
+            hyper.theta[j] = old
+            if jump.scale > 0 and np.isfinite(heights).any():
+                jump.profiles.append(heights)
+
+    def _plan_jumps(self) -> None:
+        """Let scalars of the same fields jump together, while each is well described."""
+        self._jumping, jumps = [], self.jumps
+        for group in self._groups:
+            close = all(
+                jumps[j].quantiles and jumps[j].acceptance > JOINT_ACCEPTANCE for j in group
+            )
+            apart = [[j] for j in group if jumps[j].scale > 0]
+            self._jumping += [group] if close and len(group) <= MAX_JOINT else apart
 
     def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
-        rest = hyper.log_rest([sampler.x for sampler in self.samplers])
-        for j in self._jumping:
-            jump = self.jumps[j]
-            if jump.scale > 0:
-                rest = self._try(hyper, j, jump, True, rest)
-            if self.gain or self.rng.random() > jump.acceptance:
-                rest = self._try(hyper, j, self.carried[j], True, rest)
+        rest = hyper.log_rest(self._fields) if self._rest is None else self._rest
+        for group in self._jumping:
+            rest = self._try(hyper, group, self.jumps, True, rest)
+        for group in self._groups:
+            for j in group:
+                if self.gain or self.rng.random() > self.jumps[j].acceptance:
+                    rest = self._try(hyper, [j], self.carried, True, rest)
         # These come last, since they integrate out the local precisions that the others use.
         for j in self._walking:
-            rest = self._try(hyper, j, self.still[j], False, rest)
+            rest = self._try(hyper, [j], self.still, False, rest)
+        self._rest = None if hyper.sees_fields else rest
 
-    def _try(
-        self,
-        hyper: Hyperparameters,
-        j: int,
-        mover: RandomWalk | Independent,
-        carry: bool,
-        rest: float,
-    ) -> float:
-        """Make one Metropolis update of scalar j; return the new value of `log_rest`."""
-        old, fields = hyper.theta[j], [sampler.x for sampler in self.samplers]
-        hyper.theta[j], log_ratio = mover.propose(old, self.rng)
+    def _propose(self, hyper: Hyperparameters, j: int, carry: bool) -> tuple[float, float]:
+        """Try `theta` on the fields of scalar j; return their log ratio, and `log_rest` there."""
+        log_ratio, fields = 0.0, self._fields.copy()
         for index in hyper.drives[j]:
             sampler = self.samplers[index]
             precision = hyper.propose(index, sampler)
             if not 0 < precision < math.inf:
-                log_ratio = -math.inf
-                break
+                return -math.inf, 0.0
             log_ratio += propose_smoothing(sampler.handle, precision, carry)
             fields[index] = sampler.trial
-        proposed = hyper.log_rest(fields) if log_ratio > -math.inf else rest
-        log_ratio += proposed - rest
+        return log_ratio, hyper.log_rest(fields) if log_ratio > -math.inf else 0.0
+
+    def _try(
+        self,
+        hyper: Hyperparameters,
+        group: list[int],
+        movers: Sequence[RandomWalk | Independent],
+        carry: bool,
+        rest: float,
+    ) -> float:
+        """Make one Metropolis update of scalars with the same fields; return the new `log_rest`."""
+        theta, old, hastings = hyper.theta, hyper.theta.tolist(), 0.0
+        for j in group:
+            theta[j], ratio = movers[j].propose(old[j], self.rng)
+            hastings += ratio
+        log_ratio, proposed = self._propose(hyper, group[0], carry)
+        log_ratio += hastings + proposed - rest
         probability = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0))
         tally = self.samplers[0].chain.tally
         tally[0, SMOOTHING] += probability
         tally[1, SMOOTHING] += 1
-        if self.gain:
-            mover.tune(probability, self.gain)
+        for j in group if self.gain else ():
+            movers[j].tune(probability, self.gain)
         if self.rng.random() >= probability:
-            hyper.theta[j] = old
+            theta[:] = old
             return rest
-        for index in hyper.drives[j]:
+        for index in hyper.drives[group[0]]:
             accept_smoothing(self.samplers[index].handle)
-            self._outputs[index][:] = self.samplers[index].x
+            self._outputs[index][:] = self._fields[index]
         return proposed
 
 

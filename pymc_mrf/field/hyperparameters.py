@@ -54,6 +54,7 @@ class ModelHyperparameters:
         if unknown := [term for term in terms if known.get(term) is None]:
             parts.append(model.logp(unknown))
         self.rest = Reader([pt.sum(parts)], compile_kwargs) if parts else None
+        self.sees_fields = self.rest is not None
 
     def bind(self, point: Point) -> None:
         """Take over the hyperparameters' entries in `point`, which the step must own."""

@@ -94,6 +94,7 @@ class LineRun(Ensemble):
             raise SamplingError(f"The model has no density at the start of {plan.hyper.names}.")
 
     def read(self, changed: set[str]) -> None:
+        self._rest = None
         for field, batch in self.batches.items():
             if field.name in changed:
                 for sampler, row in zip(batch, field.rows(self.point), strict=True):

@@ -117,8 +117,8 @@ class FieldSampler:
     def set_tuning(self, name: str, value: float) -> None:
         self.tuning[name] = value
 
-    def sweep(self, repeats: int = 1) -> None:
-        sweep(self.handle, repeats)
+    def sweep(self) -> None:
+        sweep(self.handle, 1)
 
     def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log target and its gradient, ignoring the walls."""

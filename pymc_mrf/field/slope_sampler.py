@@ -17,7 +17,7 @@ from pymc_mrf.mcmc.banded import PAD, WIDTH, Factor, colour, factorise, pull_bac
 from pymc_mrf.mcmc.compiled import pack
 
 MAX_ROUNDS = 50
-ACCEPTANCE = 0.93
+ACCEPTANCE = 0.96
 
 
 class SlopeSampler(FieldSampler):
@@ -56,11 +56,10 @@ class SlopeSampler(FieldSampler):
         self._harness()
         self.read_slopes()
 
-    def sweep(self, repeats: int = 1) -> None:
-        for _ in range(repeats):
-            sweep(self.handle, 1)
-            for carriage in self._carriages:
-                moves.slope_move(carriage)
+    def sweep(self) -> None:
+        sweep(self.handle, 1)
+        for carriage in self._carriages:
+            moves.slope_move(carriage)
 
     def set_tuning(self, name: str, value: float) -> None:
         for tuning in (self.chain.tuning, *self._tunings):
@@ -114,7 +113,7 @@ class SlopeSampler(FieldSampler):
     def _target_of(self, evidence: Evidence) -> Target:
         target = super()._target_of(evidence)
         self._other_rate = target.rate.copy()
-        return target._replace(has_mass=target.has_mass or not target.outcomes.cell.size)
+        return target._replace(has_mass=target.has_mass or not target.has_outcomes)
 
     def _replace(self, **records: Any) -> None:
         super()._replace(**records)

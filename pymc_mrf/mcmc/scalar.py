@@ -1,13 +1,21 @@
 """Self-tuning Metropolis proposals for one real number."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import ndtr, softmax
 
 TARGET_ACCEPTANCE = 0.4
 TAIL_DF = 4
 OVERSHOOT = 0.6
+# As far as the field's long trajectories go. Only a close fit can afford it.
+LONG_OVERSHOOT = 0.73
+PROFILE_GRID = np.linspace(-6, 6, 19)
+"""Where to measure a log density, in standard deviations."""
+SCORE_STEP, SCORE_REACH = 0.1, 4.0
 
 
 @dataclass
@@ -22,9 +30,37 @@ class RandomWalk:
         self.scale *= math.exp(gain * (probability - TARGET_ACCEPTANCE))
 
 
+class Quantiles:
+    """A piecewise linear map from a standard normal score to a value, and back."""
+
+    def __init__(self, grid: np.ndarray, log_densities: np.ndarray) -> None:
+        """Follow the mean of some densities, whose logs on the `grid` are the rows."""
+        density = softmax(np.nan_to_num(log_densities, nan=-np.inf), axis=1).mean(axis=0)
+        edges = np.linspace(grid[0], grid[-1], 601)
+        logs = CubicSpline(grid, np.log(density + 1e-12))((edges[1:] + edges[:-1]) / 2)
+        scores = np.arange(-SCORE_REACH, SCORE_REACH + SCORE_STEP / 2, SCORE_STEP)
+        knots = np.interp(ndtr(scores), np.append(0, softmax(logs).cumsum()), edges)
+        self.knots, self.slopes = knots[:-1].tolist(), (np.diff(knots) / SCORE_STEP).tolist()
+
+    def score(self, value: float) -> tuple[float, float]:
+        """Return the score, and the map's slope there."""
+        i = bisect(self.knots, value, 1) - 1
+        slope = self.slopes[i]
+        return i * SCORE_STEP - SCORE_REACH + (value - self.knots[i]) / slope, slope
+
+    def value(self, score: float) -> tuple[float, float]:
+        """Return the value, and the map's slope there."""
+        i = min(max(int((score + SCORE_REACH) / SCORE_STEP), 0), len(self.knots) - 1)
+        slope = self.slopes[i]
+        return self.knots[i] + (score + SCORE_REACH - i * SCORE_STEP) * slope, slope
+
+
 @dataclass
 class Independent:
-    """Draws from a Student t fitted during warm-up: near-independent where they are accepted."""
+    """Draws from a distribution fitted during warm-up: near-independent where they are accepted.
+
+    That is a Student t, unless the target's own `quantiles` have been measured.
+    """
 
     centre: float = 0.0
     scale: float = 0.0
@@ -32,12 +68,24 @@ class Independent:
     antithetic: bool = False
     """Propose on the far side of the centre, by a step that leaves the fitted normal invariant."""
     seen: list[float] = field(default_factory=list)
+    profiles: list[list[float]] = field(default_factory=list)
+    """Log densities on the `grid`, each given one state of all else."""
+    quantiles: Quantiles | None = None
+
+    @property
+    def grid(self) -> np.ndarray:
+        return self.centre + self.scale * PROFILE_GRID
 
     def propose(self, value: float, rng: np.random.Generator) -> tuple[float, float]:
         """Return a proposal and its log Hastings ratio."""
+        if self.quantiles is not None:
+            old, old_slope = self.quantiles.score(value)
+            new = _across(old, LONG_OVERSHOOT if self.antithetic else 0.0, rng)
+            value, slope = self.quantiles.value(new)
+            return value, (new * new - old * old) / 2 + math.log(slope / old_slope)
         old = (value - self.centre) / self.scale
         if self.antithetic:
-            new = -OVERSHOOT * old + math.sqrt(1 - OVERSHOOT**2) * rng.standard_normal()
+            new = _across(old, OVERSHOOT, rng)
             return self.centre + self.scale * new, (new**2 - old**2) / 2
         new = rng.standard_t(TAIL_DF)
         ratio = (TAIL_DF + 1) / 2 * math.log((TAIL_DF + new**2) / (TAIL_DF + old**2))
@@ -47,5 +95,14 @@ class Independent:
         self.acceptance += gain * (probability - self.acceptance)
 
     def refit(self) -> None:
+        if self.profiles:
+            self.quantiles, self.profiles = Quantiles(self.grid, np.array(self.profiles)), []
+        elif self.acceptance < 0.5:
+            self.quantiles = None
         recent = self.seen[len(self.seen) // 3 :]
         self.centre, self.scale = float(np.mean(recent)), float(np.std(recent))
+
+
+def _across(score: float, overshoot: float, rng: np.random.Generator) -> float:
+    """Return the next score of a chain that leaves the standard normal invariant."""
+    return math.sqrt(1 - overshoot * overshoot) * rng.standard_normal() - overshoot * score

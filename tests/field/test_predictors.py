@@ -1,8 +1,8 @@
 """Regressions and hazards take the compiled path, and their coefficients are moved exactly."""
 
-import cloudpickle
 from functools import cache
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt

@@ -2,13 +2,22 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pymc_mrf.mcmc.scalar import Independent, RandomWalk
+from pymc_mrf.mcmc.scalar import Independent, Quantiles, RandomWalk
 
 TARGET = stats.loggamma(2)
+GRID = np.linspace(-5, 4, 19)
+ROUGH = Quantiles(GRID, stats.t(5, 0.8).logpdf(GRID)[None])
 
 
 @pytest.mark.parametrize(
-    "mover", [RandomWalk(1.5), Independent(0.9, 0.7), Independent(0.9, 0.7, antithetic=True)]
+    "mover",
+    [
+        RandomWalk(1.5),
+        Independent(0.9, 0.7),
+        Independent(0.9, 0.7, antithetic=True),
+        Independent(quantiles=ROUGH),
+        Independent(quantiles=ROUGH, antithetic=True),
+    ],
 )
 def test_a_proposal_leaves_a_skewed_target_invariant(mover):
     rng = np.random.default_rng(0)
@@ -18,3 +27,10 @@ def test_a_proposal_leaves_a_skewed_target_invariant(mover):
     accepted = np.log(rng.random(start.size)) < log_ratio
     assert accepted.mean() > 0.3
     assert stats.kstest(np.where(accepted, proposed, start), TARGET.cdf).pvalue > 1e-3
+
+
+def test_quantiles_follow_the_density_and_invert_beyond_their_knots():
+    quantiles, scores = Quantiles(GRID, TARGET.logpdf(GRID)[None]), np.linspace(-6.03, 6, 41)
+    values = np.array([quantiles.value(score)[0] for score in scores])
+    np.testing.assert_allclose([quantiles.score(value)[0] for value in values], scores)
+    np.testing.assert_allclose(TARGET.cdf(values), stats.norm.cdf(scores), atol=0.002)

@@ -91,7 +91,7 @@ def _measure(chain: Chain, start: int, stop: int) -> Line:
     diagonal, columns = chain.expansion.diagonal, chain.expansion.columns
     for i in range(start, stop):
         other += diagonal[i] * direction[i] ** 2
-    if target.outcomes.cell.size:
+    if target.has_outcomes:
         for i in range(start, stop):
             other += frame.fidelity[0] * chain.expansion.outcome_diagonal[i] * direction[i] ** 2
     if not target.markov:
@@ -228,7 +228,7 @@ def level_move(chain: Chain) -> None:
     target, tuning, frame = chain.target, chain.tuning[0], current(chain)
     if target.level.mode != OWN_LEVEL:
         decide(chain, LEVEL, 0.0)  # `restore_level` draws it at the end of every sweep
-    elif target.level.shape > 0.0 and not (target.foreign.address or target.outcomes.cell.size):
+    elif target.level.shape > 0.0 and not (target.foreign.address or target.has_outcomes):
         draw_gamma_level(chain, chain.x, target.linear.sum() + target.sums.count.sum(), target.rate)
         decide(chain, LEVEL, 0.0)
     elif not tuning.enabled[HAMILTONIAN] or chain.rng.random() < 0.5:

@@ -109,11 +109,11 @@ def accumulate(spells: Spells, intensity: np.ndarray, below: np.ndarray, risk: n
 def apply_slopes(carriage: Carriage) -> float:
     """Bring the target up to date with the coefficients; return the spells' term in them alone."""
     slopes, target = carriage.slopes, carriage.field.target
-    offset = target.outcomes.offset if target.outcomes.cell.size else carriage.work.risk
+    offset = target.outcomes.offset if target.has_outcomes else carriage.work.risk
     copy(slopes.offset, offset)
     for a in range(slopes.value.size):
         add_scaled(slopes.value[a], slopes.design[a], offset)
-    if target.outcomes.cell.size:
+    if target.has_outcomes:
         return 0.0
     total, rate, other = dot(slopes.spells.events, offset), target.rate, carriage.other_rate
     for i in range(offset.size):

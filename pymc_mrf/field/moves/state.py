@@ -148,6 +148,8 @@ class Target(NamedTuple):
     """The cells that no interaction touches."""
     has_mass: bool
     """Some term depends on the intensity."""
+    has_outcomes: bool
+    """Asking `outcomes` itself would slow a small sweep."""
     markov: bool
     """Given one auxiliary variable for each normaliser, every term is local."""
 

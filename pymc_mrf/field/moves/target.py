@@ -214,7 +214,7 @@ def log_remainder(
     total += _log_soft(target.soft, x, chain.work.force, gradient)
     if target.has_mass:
         total += _log_masses(chain, x, gradient)
-    if target.outcomes.cell.size:
+    if target.has_outcomes:
         total += _log_outcomes(target.outcomes, frame.fidelity[0], x, gradient)
     if with_foreign and target.foreign.address:
         copy(x[:size], target.foreign.x)
