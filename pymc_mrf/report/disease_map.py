@@ -59,17 +59,18 @@ class DiseaseMapFit(Fit):
         """Return each region's data and relative risk.
 
         The columns are `observed` (NaN unless exact), `expected`, the posterior mean
-        `relative_risk`, its `sd`, its equal-tailed limits `lower` and `upper` (by default at
-        ArviZ's probability), and `exceedance`, the probability that it is above `threshold`.
+        `relative_risk`, its `sd` and `median`, its equal-tailed limits `lower` and `upper` (by
+        default at ArviZ's probability), and `exceedance`, the chance that it is above `threshold`.
         """
         risk, tail = self._draws("relative_risk"), (1 - resolve_ci_prob(ci_prob)) / 2
         least, most = self._stored["ranges"].values.T
-        lower, upper = np.quantile(risk, [tail, 1 - tail], axis=0)
+        lower, median, upper = np.quantile(risk, [tail, 0.5, 1 - tail], axis=0)
         columns = {
             "observed": np.where(least == most, least, np.nan),
             "expected": self._stored["expected"].values,
             "relative_risk": risk.mean(axis=0),
             "sd": risk.std(axis=0),
+            "median": median,
             "lower": lower,
             "upper": upper,
             "exceedance": self._exceedance(threshold),

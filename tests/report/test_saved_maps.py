@@ -12,7 +12,10 @@ POINTS = np.array([[0.1, 0.2], [0.7, 0.4]])
 
 def answers(fit):
     if isinstance(fit, mrf.DiseaseMapFit):
-        return [*fit.table().loc["r27"].tolist(), fit.boundaries()["probability"].mean()]
+        return [
+            *fit.table().drop(columns="median").loc["r27"],
+            fit.boundaries()["probability"].mean(),
+        ]
     band = fit.band(POINTS)
     return [*band["mean"].values.tolist(), *band["upper"].values.tolist()]
 
