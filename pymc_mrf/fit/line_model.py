@@ -17,7 +17,7 @@ from pymc_mrf.field.conditioning import KnownShape
 from pymc_mrf.field.constraints import Constraint, LogConcave, as_constraints
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.line_cells import Axis
-from pymc_mrf.fit.map_data import _named_columns
+from pymc_mrf.fit.map_data import named_columns
 from pymc_mrf.fit.sampling import CHECKED_CELLS, check_convergence, sample
 
 LEVEL_SD = 5.0
@@ -77,7 +77,7 @@ class Covariates(NamedTuple):
 
     @classmethod
     def read(cls, given: Any, count: int) -> Self:
-        named, columns = _named_columns(given), {}
+        named, columns = named_columns(given), {}
         if len(named) > MAX_COVARIATES:
             raise ValueError(f"covariates has {len(named)} columns; the limit is {MAX_COVARIATES}.")
         for label, data in named:
