@@ -11,7 +11,7 @@ from pymc_mrf.domains.times import Clock
 CELLS = 200
 # Heavy-tailed bends mix far more slowly, the more of them there are.
 ADAPTIVE_CELLS = 80
-MAX_CELLS = 100_000
+MAX_CELLS = 10_000
 Axis = Callable[[np.ndarray], np.ndarray]
 """An increasing function, on whose scale a curve is taken to be smooth."""
 
@@ -73,11 +73,12 @@ def centred_on(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
     half = np.minimum(width, np.minimum(gaps[:-1], gaps[1:])) / 2
     lower, upper = values - half, values + half
-    near = np.abs(edges[:, None] - values) < half + width / 2
-    near[[0, -1]] = np.abs(edges[[0, -1], None] - values) < half
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, edges)
+    margin = np.pad(width[nearest[1:-1]] / 2, 1)
+    near = np.abs(edges - values[nearest]) < half[nearest] + margin
     # Neighbours whose cells nearly meet share an edge.
     parted = lower[1:] - upper[:-1] > width[1:] / 1000
-    return np.unique([*edges[~near.any(axis=1)], lower[0], *lower[1:][parted], *upper])
+    return np.unique([*edges[~near], lower[0], *lower[1:][parted], *upper])
 
 
 class Steps(NamedTuple):

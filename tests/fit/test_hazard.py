@@ -212,7 +212,7 @@ TABLE = {"brackets": [0, 1, 2, 3], "deaths": [1, 2, 3], "exposure": [9, 9, 9], "
         ({"covariates": {"arm": ["a", "b", "a"]}}, "'arm' are not numbers"),
         ({"durations": pd.Series([1, 2]), "entry": pd.Series([0, 1], [1, 0])}, "different orders"),
         ({"cells": [0, 1, 2]}, "outside the partition"),
-        ({"cells": 10**9}, "from 4 to 100,000"),
+        ({"cells": 10**9}, "from 4 to 10,000"),
         ({"strength": 2}, "Add prior="),
         ({"prior": "gamma-process", "constraints": mrf.Increasing()}, "independent"),
         ({"prior": "gamma-process", "guess": stats.uniform(0, 2)}, "support must cover"),
