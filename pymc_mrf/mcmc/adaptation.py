@@ -26,6 +26,8 @@ class Warmup:
     """Per draw. It never falls below where it starts."""
     time: float = 1.0
     """The longest autocorrelation time last measured, in sweeps."""
+    settled: float = 0.0
+    """The share of the warm-up after which mixing is worth measuring."""
     probes: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -42,7 +44,7 @@ class Warmup:
     def advance(self, probe: np.ndarray) -> tuple[bool, bool]:
         """Count a draw. Return whether to keep it for the next refit, and whether that is due."""
         self.done += 1
-        if self.done > self._refits[min(1, len(self._refits) - 1)]:
+        if self.done > max(self._refits[1], self.settled * self.length):
             self.probes.append(probe)
         if self.done in self._rethins and len(self.probes) >= 50:
             self._rethin()

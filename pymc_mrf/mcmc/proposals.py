@@ -51,8 +51,8 @@ class JointProposal:
             self.walk_scale *= math.exp(gain * (probability - WALK_ACCEPTANCE))
 
     def tabulate(self, log_densities: Callable[[np.ndarray], list[float]]) -> None:
-        """Jump by a mixture of these densities from now on, if a table can hold it."""
-        if self.centre is not None and self.size <= LARGEST_TABLE:
+        """Jump by a mixture of these densities from now on. See `LARGEST_TABLE`."""
+        if self.centre is not None:
             self.table = TableProposal(log_densities, self.centre, self.root)
 
     def refit(self) -> None:

@@ -11,15 +11,15 @@ from pymc_mrf.field.sparse.moves.frames import fit_frame, place
 from pymc_mrf.field.sparse.moves.state import SMOOTHING
 from pymc_mrf.field.sparse.moves.sweep import sweep
 from pymc_mrf.field.sparse.sampler import BlockSampler
-from pymc_mrf.mcmc.adaptation import Warmup
+from pymc_mrf.mcmc.adaptation import REFITS, Warmup
 from pymc_mrf.mcmc.hamiltonian import LONG_TURN
-from pymc_mrf.mcmc.proposals import OVERSHOOT, JointProposal
+from pymc_mrf.mcmc.proposals import LARGEST_TABLE, OVERSHOOT, JointProposal
 
 PROBES = 24
 LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
 EARLY, EARLY_REFITS = 0.15, 5
-TABULATED_FROM, TABLE_DRAWS = 50, 16
+TABULATED_FROM, TABLE_DRAWS = 100, 16
 SHELF_BYTES = 400e6
 SHELVED_FROM = 30_000
 """The entries of a factor that is dear enough to keep."""
@@ -79,10 +79,18 @@ class BlockEnsemble:
         carries = drives & sampler.enabled[SMOOTHING]
         self.carried, self.still = _groups(carries), _groups(~carries)
         self.proposals = [JointProposal(group.size) for group in self.carried + self.still]
+        self.tabulates = (
+            [group.size <= LARGEST_TABLE for group in self.carried] == [True]
+            and not (self.still or sampler.heavy.size)
+            and tune >= TABULATED_FROM
+        )
+        self.warmup.settled = REFITS[-1] * self.tabulates
         self._probed = np.unique(np.linspace(0, sampler.latents.size - 1, PROBES).astype(int))
         self.shelf: Shelf | None = None
         is_dear = sampler.pattern.panel_starts[-1] > SHELVED_FROM
-        if hyper and drives.sum() == 1 and is_dear and not sampler.heavy.size:
+        # A nearby frame will not do for a rescaled predictor, whose mean moves by many sds.
+        is_plain = not (sampler.heavy.size or sampler.block.target.parts.multiplier.any())
+        if hyper and drives.sum() == 1 and is_dear and is_plain:
             self.shelf = Shelf(sampler, hyper)
             self.shelf.respace()
         self.refresh()
@@ -138,7 +146,7 @@ class BlockEnsemble:
             if self.shelf:
                 self.shelf.respace()
             self.refresh()
-            if refit and warmup.done >= max(warmup.length / 2, TABULATED_FROM):
+            if self.tabulates and refit and warmup.done >= warmup.length / 2:
                 self._tabulate()
 
     def stop_tuning(self) -> None:
@@ -171,8 +179,7 @@ class BlockEnsemble:
     def _tabulate(self) -> None:
         """Guide the jumps by the hyperparameters' density given each of a few whitened fields."""
         sampler, hyper = self.sampler, self.hyper
-        if not hyper or len(self.carried) != 1 or self.still or sampler.heavy.size:
-            return
+        assert hyper is not None
         z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
         for _ in range(TABLE_DRAWS):
             self.draw()
@@ -193,7 +200,7 @@ class BlockEnsemble:
     def _move(self, group: np.ndarray, proposal: JointProposal, carry: bool, value: float) -> float:
         if proposal.centre is not None:
             value = self._try(group, proposal, True, carry, value)
-        if self.gain or self.rng.random() > 2 * proposal.jump_acceptance:
+        if self.rng.random() < 2 * (1 - 2 * proposal.jump_acceptance):
             value = self._try(group, proposal, False, carry, value)
         return value
 
