@@ -22,7 +22,7 @@ class StepFunctions(NamedTuple):
         positions = np.where(np.arange(k.max()) < k[:, None], positions, np.inf)
         return cls(window, k, positions, np.reshape(heights, (k.size, -1)))
 
-    def index(self, times: np.ndarray) -> np.ndarray:
+    def changes_before(self, times: np.ndarray) -> np.ndarray:
         """Return how many changes precede each time, as an array (function, time)."""
         index = np.zeros((self.k.size, times.size), np.int16)
         for column in self.positions.T:
@@ -30,7 +30,7 @@ class StepFunctions(NamedTuple):
         return index
 
     def at(self, times: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(self.heights, self.index(times), axis=1)
+        return np.take_along_axis(self.heights, self.changes_before(times), axis=1)
 
     def cumulative(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of one function's steps, and its integral up to each."""

@@ -48,7 +48,8 @@ def read_periods(times: Any, window: Any, counts: Any, exposure: Any) -> tuple[C
         raise ValueError("counts is empty. Give a count for at least one period.")
     span = None if window is None else clock.window(window)
     if times is None:
-        edges = given = np.linspace(*(span or (0, counts.size)), counts.size + 1)
+        start, end = span or (0, counts.size)
+        edges = given = np.linspace(start, end, counts.size + 1)
     elif np.size(times) == counts.size + 1:
         edges = given = as_vector(clock.numbers(times, "times"), "times")
         late = np.diff(edges, prepend=-np.inf) <= 0

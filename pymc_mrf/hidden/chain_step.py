@@ -116,7 +116,9 @@ def new_chain(
     return Chain(
         series,
         values,
-        *(Regimes.empty(cap) for _ in range(3)),
+        current=Regimes.empty(cap),
+        between=Regimes.empty(cap),
+        proposed=Regimes.empty(cap),
         is_fixed=is_fixed,
         log_weights=np.zeros(cap),
         prior=prior,

@@ -118,7 +118,8 @@ class ChangepointFit(TimelineFit):
         return np.union1d(even, changes[:: changes.size // GRID_POINTS + 1])
 
     def _chance(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        return np.asarray(np.mean(self._steps.index(upper) > self._steps.index(lower), axis=0))
+        before = self._steps.changes_before
+        return np.asarray(np.mean(before(upper) > before(lower), axis=0))
 
     def _prior_of_k(self, k: np.ndarray) -> np.ndarray:
         every = np.arange(self.idata["posterior"].sizes["step"])
@@ -136,7 +137,7 @@ class ChangepointFit(TimelineFit):
         edges = np.linspace(*self._steps.window, int(min(count, MOST_BARS)) + 1)
         if "events" in data:
             return edges, np.histogram(data["events"], edges)[0] / np.diff(edges)
-        own, counts = self._stored["edges"].values, data["counts"].values
+        own, counts = self._stored["edges"].values, np.asarray(data["counts"])
         totals = (
             np.r_[0, counts.cumsum()],
             np.r_[0, np.cumsum(np.diff(own) * self._stored.exposure)],

@@ -38,7 +38,7 @@ class TimelineFit(Fit):
         return pd.Series(shares[least:], index, name="probability")
 
     def _draws(self, name: str) -> np.ndarray:
-        values = self.idata["posterior"][name].values
+        values = np.asarray(self.idata["posterior"][name])
         return values.reshape(-1, *values.shape[2:])
 
     def _given(self, k: int | None) -> tuple[int, np.ndarray]:
