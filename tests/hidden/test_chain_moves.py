@@ -76,7 +76,8 @@ def quantities(chain, handle):
     refilter(handle)
     by_state = level[0], level[k - 1], sigmas[0], matrix[0, 0], matrix[k - 1, 0]
     along = level[path[0]], sigmas[path[3]], matrix[path[0], path[1]], matrix[path[2], path[3]]
-    return k, *by_state, *along, chain.current.stationary[:k].min(), chain.log_likelihood[0]
+    time = chain.current.stationary[:k]
+    return k, *by_state, *along, time.min(), time[path[0]], chain.log_likelihood[0]
 
 
 @cache
@@ -138,11 +139,12 @@ def test_the_forward_algorithm_sums_over_every_path(k):
     assert log_likelihood(counts, matrix, rates) == pytest.approx(expected)
 
 
-def test_a_long_series_does_not_underflow():
-    counts = np.tile([0, 2000], 3000)
-    expected = stats.poisson([1e-3, 2000]).logpmf([0, 2000]).sum() * 3000 + np.log(0.01) * 5999
-    found = log_likelihood(counts, [[0.99, 0.01], [0.01, 0.99]], [1e-3, 2000])
-    assert found == pytest.approx(expected + np.log(0.5))
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_long_series_does_not_underflow(k):
+    counts, rates = np.tile([0, 2000], 3000), [1e-3, 2000, 9000][:k]
+    expected = stats.poisson(rates[:2]).logpmf([0, 2000]).sum() * 3000 + np.log(0.01) * 5999
+    found = log_likelihood(counts, 0.01 + (1 - 0.01 * k) * np.eye(k), rates)
+    assert found == pytest.approx(expected - np.log(k))
 
 
 def log_likelihood(counts, matrix, rates):

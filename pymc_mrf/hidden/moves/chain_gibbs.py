@@ -129,7 +129,7 @@ def _tabulate(chain: Chain) -> None:
 
 @kernel
 def _draw_transition(chain: Chain, overshoot: float) -> None:
-    """Propose the conjugate rows. Only the first state's stationary chance can refuse them."""
+    """Propose each conjugate row. Only the first state's stationary chance can refuse it."""
     current, proposed, first = chain.current, chain.proposed, chain.values.path[0]
     copy_regimes(current, proposed)
     for i in range(current.k[0]):
@@ -145,9 +145,11 @@ def _draw_transition(chain: Chain, overshoot: float) -> None:
             total += proposed.transition[i, j]
         for j in range(current.k[0]):
             proposed.transition[i, j] /= total
-    settle(proposed, chain.work)
-    if chain.rng.random() * current.stationary[first] < proposed.stationary[first]:
-        copy_regimes(proposed, current)
+        settle(proposed, chain.work)
+        if chain.rng.random() * current.stationary[first] < proposed.stationary[first]:
+            copy_regimes(proposed, current)
+        else:
+            copy_regimes(current, proposed)
 
 
 @kernel

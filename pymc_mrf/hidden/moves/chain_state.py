@@ -191,6 +191,29 @@ def _filter(chain: Chain, regimes: Regimes, out: np.ndarray, mask: int, k: int) 
     return log_scale + np.log(total)
 
 
+@inlined
+def _filter_three(chain: Chain, regimes: Regimes, out: np.ndarray, mask: int) -> float:
+    """The same with the chances in registers, so that no period waits on memory."""
+    p, emission, row = regimes.transition, chain.emission, chain.series.row
+    ahead, log_scale = (regimes.stationary[0], regimes.stationary[1], regimes.stationary[2]), 0.0
+    one, two = np.uint64(1), np.uint64(2)
+    for t in range(row.size):
+        now, seen = np.uint64(3 * (t & mask)), np.uint64(3 * row[t])
+        out[now] = a = ahead[0] * emission[seen]
+        out[now + one] = b = ahead[1] * emission[seen + one]
+        out[now + two] = c = ahead[2] * emission[seen + two]
+        ahead = (
+            a * p[0, 0] + b * p[1, 0] + c * p[2, 0],
+            a * p[0, 1] + b * p[1, 1] + c * p[2, 1],
+            a * p[0, 2] + b * p[1, 2] + c * p[2, 2],
+        )
+        total = a + b + c
+        if total < RESCALE_BELOW:
+            ahead = ahead[0] / total, ahead[1] / total, ahead[2] / total
+            log_scale += np.log(total)
+    return log_scale + np.log(sum(ahead))
+
+
 @kernel
 def forward(chain: Chain, regimes: Regimes, keep: bool) -> float:
     """Return the log likelihood of settled regimes, up to a constant. `keep` fills `filtered`."""
@@ -200,7 +223,7 @@ def forward(chain: Chain, regimes: Regimes, keep: bool) -> float:
     if k == 2:
         return total + _filter(chain, regimes, out, mask, 2)
     if k == 3:
-        return total + _filter(chain, regimes, out, mask, 3)
+        return total + _filter_three(chain, regimes, out, mask)
     if k == 4:
         return total + _filter(chain, regimes, out, mask, 4)
     return total + _filter(chain, regimes, out, mask, k)
