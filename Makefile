@@ -12,7 +12,7 @@ install: .venv/installed
 	@test -n "$(PYTHON)" || { echo "Python 3.12 or later, with its venv module, is missing." \
 		"Install it (for example: pyenv install 3.12), or run make PYTHON=/path/to/python."; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test,benchmarks,notebooks]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test,benchmarks,notebooks,docs]"
 	touch $@
 
 demo: install
@@ -25,3 +25,4 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
