@@ -11,7 +11,7 @@ Its likelihood is a `Part` too, registered with `observe`. Its step is a `BlockS
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -217,7 +217,6 @@ class BlockStep(CompiledStep):
         model = modelcontext(model)
         blocks = self._find(model, vars)
         owned = [[*block.parts.values(), *block.others] for block in blocks]
-        self._names = [[model.rvs_to_values[rv].name for rv in rvs] for rvs in owned]
         self.vars = [model.rvs_to_values[rv] for rvs in owned for rv in rvs]
         self.plans = [self.plan(model, block, compile_kwargs or {}, **options) for block in blocks]
         laws = {rv.name: law_of(rv) for rvs in owned for rv in rvs if warn_at_cap}
@@ -261,12 +260,7 @@ class BlockStep(CompiledStep):
         self._kept, self._at_cap = 0, dict.fromkeys(self._counts, 0)
 
     def begin(self, point: Point, learnt: Any) -> Run:
-        lengths = self.tune_length, self.draw_length
-        if len(self.plans) == 1:
-            return self.plans[0].begin(point, self.rng, *lengths, learnt)
-        pairs = zip(self.plans, learnt or [None] * len(self.plans), strict=True)
-        runs = [plan.begin(point, self.rng, *lengths, own) for plan, own in pairs]
-        return _InTurn(runs, {name for names in self._names for name in names})
+        return self.begin_plans(self.plans, point, learnt)
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         point, stats = super().step(point)
@@ -281,39 +275,6 @@ class BlockStep(CompiledStep):
     @classmethod
     def competence(cls, var: Variable, has_grad: bool = False) -> Competence:
         return Competence.IDEAL if _place(var)[0] == cls.family else Competence.INCOMPATIBLE
-
-
-@dataclass
-class _InTurn:
-    """The runs of several blocks, each of which may depend on the others."""
-
-    runs: list[Run]
-    names: set[str]
-
-    def read(self, changed: set[str]) -> None:
-        for run in self.runs:
-            run.read(changed)
-
-    def tune(self) -> None:
-        for run in self.runs:
-            run.read(self.names)
-            run.tune()
-
-    def stop_tuning(self) -> None:
-        for run in self.runs:
-            run.stop_tuning()
-
-    def draw(self) -> None:
-        for run in self.runs:
-            run.read(self.names)
-            run.draw()
-
-    def stats(self) -> Mapping[str, float]:
-        each = [run.stats() for run in self.runs]
-        return {key: type(each[0][key])(np.mean([s[key] for s in each])) for key in each[0]}
-
-    def snapshot(self) -> Any:
-        return [run.snapshot() for run in self.runs]
 
 
 def check_cap(share: float, cap: int, argument: str) -> list[str]:
