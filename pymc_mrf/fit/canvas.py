@@ -9,6 +9,7 @@ from pymc_mrf.fit.warp import Warp, choose_warp, reach
 
 TYPICAL_N = 300
 """The sample size that the prior suits when the cells are not chosen from data."""
+TUNED_SIZES = (10, 30, 200, 2_000, 100_000)
 
 
 class Canvas(NamedTuple):
@@ -19,10 +20,19 @@ class Canvas(NamedTuple):
     unit: float
     """About one standard deviation of the data, on the axis."""
     n: float
-    heaped: bool = False
-    """Whether a sharp feature is more likely what is left of a heap than part of the density."""
-    kinked: bool = False
-    """Whether the density is to be straight between a few kinks or steps, instead of smooth."""
+    depth: np.ndarray
+    """How many units each cell lies from the middle of the data."""
+
+    @property
+    def cells_per_unit(self) -> float:
+        ends = self.cells.edges[np.isfinite(self.cells.edges)][[0, -1]]
+        length = np.ptp(ends if self.axis is None else self.axis(ends))
+        return float(self.cells.finite.sum() * self.unit / length)
+
+
+def for_size(n: float, *tuned: float) -> float:
+    """Interpolate a setting, on log scales, between its values at the `TUNED_SIZES`."""
+    return float(np.exp(np.interp(np.log(max(n, 1)), np.log(TUNED_SIZES), np.log(tuned))))
 
 
 def default_cells(n: float) -> int:
@@ -55,13 +65,22 @@ def choose_canvas(
     padding = (int(is_open[0]), int(is_open[1]))
     cells = Partition(np.pad(edges, padding, constant_values=(-np.inf, np.inf)), tails=tuple(tails))
 
-    # A normal guess: wider for few values, and drawn towards a bound that cuts it off.
-    mean += unit * np.exp(-(((bounds - mean) / unit) ** 2) / 2) @ [-1, 1]
-    sd = max(unit * (1 + 3 / max(n, 1)), np.ptp(ends) / 12)
-    middles = np.pad((grid[:-1] + grid[1:]) / 2, padding, mode="edge")
-    density = np.exp(-(((middles - mean) / sd) ** 2) / 2 * is_open.any())
+    depth = (np.pad((grid[:-1] + grid[1:]) / 2, padding, mode="edge") - mean) / unit
+    density = _guess(depth, (bounds - mean) / unit, n)
     guess = density * np.where(cells.finite, np.ptp(ends) / count, unit / 3)
-    return Canvas(cells, warp, guess, float(unit), n)
+    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth))
+
+
+def _guess(z: np.ndarray, bounds: np.ndarray, n: float) -> np.ndarray:
+    """Return a normal density at the standardised places `z`.
+
+    It is wider than the data, so that the bands do not take their own fit to it for certain. A
+    bound that cuts it off draws it near and widens it. Between two bounds it flattens as n grows.
+    """
+    near = np.exp(-(bounds**2) / 2)
+    sd = max(for_size(n, 1.65, 1.45, 1.7, 1.25, 1.25) * (1 + 0.75 * near.max()), np.ptp(z) / 12)
+    strength = 1 if np.isinf(bounds).any() else 6 / max(n, 10)
+    return np.asarray(np.exp(-strength * ((z - near @ [-1.3, 1.3]) / sd) ** 2 / 2))
 
 
 def canvas_on(cells: Partition) -> Canvas:
@@ -71,4 +90,6 @@ def canvas_on(cells: Partition) -> Canvas:
     open_below, open_above = np.isinf(cells.edges[[0, -1]])
     peak = first + span * (0.5 if open_below == open_above else float(open_below))
     depth = np.minimum(np.abs(cells.centres - peak) / span, 1) * (open_below or open_above)
-    return Canvas(cells, None, cells.geometry.scale * np.exp(-4 * depth**2), span / 6, TYPICAL_N)
+    guess = cells.geometry.scale * np.exp(-4 * depth**2)
+    # Such cells do not say where the data lie, so none counts as further out than another.
+    return Canvas(cells, None, guess, span / 6, TYPICAL_N, np.ones(len(cells)))

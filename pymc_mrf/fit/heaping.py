@@ -34,6 +34,11 @@ class Unheaped(NamedTuple):
     """The share of the sample size that the heaping leaves."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def outline(self) -> Records:
+        """The rows to choose cells from. A heap left standing would draw them all to itself."""
+        return self.plain if self.heaps is None else self.plain.join(self.heaps.rows)
+
     def on(self, canvas: Canvas) -> Records:
         """Return the rows for the likelihood."""
         return self.spread(canvas.cells).scaled(self.worth)

@@ -1,6 +1,7 @@
-"""The default prior of `fit_density`."""
+"""The priors of `fit_density`. Each is a function that returns the terms of the field."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,70 +10,111 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pytensor.tensor import TensorVariable
 
 from pymc_mrf.field.conditioning import KnownShape
-from pymc_mrf.field.constraints import Constraint, LogConcave
+from pymc_mrf.field.constraints import Constraint, Decreasing, Increasing, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
-from pymc_mrf.fit.canvas import Canvas
+from pymc_mrf.fit.canvas import Canvas, for_size
 
 # A fixed level would need a transform, which PyTensor would compile for each new canvas.
 LEVEL = (0, 0.01)
 
+Prior = Callable[[Canvas], dict[str, Any]]
 
-def default_field(
-    canvas: Canvas,
-    guess: Any = None,
-    constraints: Sequence[Constraint] = (),
-    dims: str | None = None,
+
+def add_field(
+    prior: Prior, canvas: Canvas, guess: Any, constraints: Sequence[Constraint]
 ) -> TensorVariable:
     """Add the field `nu`, and the `precision` that it learns, to the current model."""
-    terms = _kinked_terms(canvas, constraints) if canvas.kinked else _smooth_terms(canvas, guess)
-    nu = MRFLogIntensity("nu", canvas.cells, **terms, level=LEVEL, per_unit=True, dims=dims)
+    centre = canvas.guess if guess is None else guess
+    terms = {"centre": centre, "axis": canvas.axis} | prior(canvas)
+    nu = MRFLogIntensity("nu", canvas.cells, **terms, level=LEVEL, per_unit=True, dims="cell")
     if constraints:
         KnownShape("shape", nu, constraints)
     return nu
 
 
-def _smooth_terms(canvas: Canvas, guess: Any) -> dict[str, Any]:
+def under_constraints(prior: Prior, constraints: Sequence[Constraint], canvas: Canvas) -> Prior:
+    """Return the prior to condition on `constraints`, in place of one that suits the data."""
+    if canvas.cells.finite.sum() <= 3:
+        return prior
+    if any(isinstance(constraint, LogConcave) for constraint in constraints):
+        return parabolic if prior is adaptive else gaussian_parabolic
+    is_monotone = Increasing() in constraints or Decreasing() in constraints
+    return parabolic if is_monotone and prior is adaptive else prior
+
+
+def adaptive(canvas: Canvas) -> dict[str, Any]:
+    """Return the default: Cauchy increments, which may change sharply in a few places."""
+    # Cauchy scales add up where normal variances do, so this keeps the meaning on any grid.
+    return _smooth_terms(canvas, canvas.cells_per_unit / 10) | {"df": 1}
+
+
+def heaped(canvas: Canvas) -> dict[str, Any]:
+    """Return Gaussian increments, for data whose sharp features are what is left of heaps."""
+    return _smooth_terms(canvas, 1)
+
+
+def tabular(canvas: Canvas) -> dict[str, Any]:
+    """Return Gaussian curvature alone.
+
+    A table cannot say where in a bracket a sharp change lies, so allowing for such changes would
+    only give the posterior many modes.
+    """
+    return {"curvature": canvas.unit**3, "precision": pm.LogNormal("precision", 1, 2)}
+
+
+def parabolic(canvas: Canvas) -> dict[str, Any]:
+    """Return a penalty on the third derivative alone, for a density of known shape.
+
+    Under penalties on lower ones, a constraint holds in every cell only if the field hardly
+    leaves its centre, and conditioning on that would pin the density to the guess.
+    """
+    # With half a degree of freedom, the scale of an increment goes as the width squared.
+    third = (canvas.cells_per_unit / 10) ** 3 * canvas.unit**5
+    return {"third": third, "precision": pm.LogNormal("precision", 8, 5), "df": 0.5}
+
+
+def gaussian_parabolic(canvas: Canvas) -> dict[str, Any]:
+    """Return the like of `parabolic` for heaps and tables, which cannot place a sharp change."""
+    return {"third": canvas.unit**5, "precision": pm.LogNormal("precision", 2, 3)}
+
+
+def kinked(order: int, canvas: Canvas) -> dict[str, Any]:
+    """Return increments so heavy-tailed that a few make up all the fall, or all the curvature.
+
+    A smooth prior keeps away from the edge of a constraint, where the uniform, the Laplace and
+    every staircase lie.
+    """
+    # The unit grows with the cells, so that far tails are no freer than the bulk.
+    cells_per_unit = max(canvas.cells_per_unit, 1)
+    units = _per_contrast(canvas, cells_per_unit * canvas.cells.geometry.scale, order)
+    weight = (cells_per_unit / 10) ** 3 * units ** (2 * order - 1)
+    return {
+        "gamma" if order == 1 else "curvature": weight,
+        "precision": pm.LogNormal("precision", 12, 4),
+        "df": 0.5,
+        "centre": None,
+        "axis": None,
+    }
+
+
+def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
     """Return penalties on the first three derivatives of the log density, on the canvas's axis.
 
     A dozen values can only tilt a guess, a hundred show its curvature, and more call for the
-    smoother third derivative. Cauchy increments let each change sharply in a few places.
+    smoother third derivative. What remains of the first keeps the prior's tails decaying. The
+    others relax away from the middle, where a few values make a large bump in the log density.
     """
-    unit, n = canvas.unit, max(canvas.n, 10)
-    width = _length(canvas) / canvas.cells.finite.sum()
-    # Cauchy scales add up where normal variances do, so this keeps the meaning on any grid.
-    refinement = 1.0 if canvas.heaped else unit / width / 10
+    unit, tuned = canvas.unit, partial(for_size, canvas.n)
+    relaxed = partial(_per_contrast, canvas, factor * (2 / (1 + canvas.depth**2)) ** 0.75)
     return {
-        "gamma": refinement * unit * 3 * (10 / n) ** 3,
-        "curvature": refinement * unit**3 * min(1, (50 / n) ** 0.8),
-        "third": refinement * unit**5 * min(0.3, (n / 500) ** 1.5),
-        "precision": pm.LogNormal("precision", -1.5, 1.5),
-        "df": None if canvas.heaped else 1,
-        "centre": canvas.guess if guess is None else guess,
-        "axis": canvas.axis,
+        "gamma": factor * unit * tuned(1.5, 0.27, 0.03, 0.03, 0.03),
+        "curvature": relaxed(2) * unit**3 * tuned(0.012, 0.04, 0.4, 0.13, 0.02),
+        "third": relaxed(3) * unit**5 * tuned(2e-4, 1e-3, 0.04, 0.2, 0.2),
+        "precision": pm.LogNormal("precision", 0, tuned(1.2, 1.5, 3, 3, 3)),
     }
 
 
-def _kinked_terms(canvas: Canvas, constraints: Sequence[Constraint]) -> dict[str, Any]:
-    """Return increments so heavy-tailed that a few make up all the curvature, or all the fall.
-
-    A smooth prior keeps away from the edge of a constraint, where the uniform, the Laplace and
-    every staircase lie. With half a degree of freedom, the scale goes as the width squared.
-    """
-    order = 2 if any(isinstance(constraint, LogConcave) for constraint in constraints) else 1
-    cells = canvas.cells
-    widths = sliding_window_view(cells.geometry.scale, order + 1).mean(axis=1)
-    finite = sliding_window_view(cells.finite, order + 1).all(axis=1)
-    # The unit grows with the cells, so that far tails are no freer than the bulk.
-    cells_per_unit = max(cells.finite.sum() * canvas.unit / _length(canvas), 1)
-    weight = finite * (cells_per_unit / 10) ** 3 * (cells_per_unit * widths) ** (2 * order - 1)
-    return {
-        "gamma" if order == 1 else "curvature": weight,
-        "precision": pm.LogNormal("precision", 8, 4),
-        "df": 0.5,
-    }
-
-
-def _length(canvas: Canvas) -> float:
-    """Return the length of the finite cells on the axis."""
-    ends = canvas.cells.edges[np.isfinite(canvas.cells.edges)][[0, -1]]
-    return float(np.ptp(ends if canvas.axis is None else canvas.axis(ends)))
+def _per_contrast(canvas: Canvas, values: np.ndarray, order: int) -> np.ndarray:
+    """Return the mean of `values` in the cells of each contrast, or zero if one is infinite."""
+    finite = sliding_window_view(canvas.cells.finite, order + 1).all(axis=1)
+    return np.asarray(finite * sliding_window_view(values, order + 1).mean(axis=1))

@@ -1,6 +1,5 @@
 """One density to fit: its rows of data on its cells, its model, and the result."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,14 +12,14 @@ from pymc_mrf.fit.atoms import Atoms
 from pymc_mrf.fit.binning import binned
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.heaping import Unheaped, unheap
-from pymc_mrf.fit.prior import default_field
+from pymc_mrf.fit.prior import Prior, adaptive, add_field, heaped, tabular, under_constraints
 from pymc_mrf.fit.reading import Data, bracket_edges, one_number, positive_number
 from pymc_mrf.fit.records import Bounds, Records
-from pymc_mrf.fit.sampling import check_convergence, field_series, sample
+from pymc_mrf.fit.sampling import check_convergence, field_series, sample_until_converged
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.stand_ins import stand_ins
-from pymc_mrf.fit.tables import Table, table_field
-from pymc_mrf.report import DensityFit, Observations
+from pymc_mrf.fit.tables import Table
+from pymc_mrf.report import DensityFit
 
 # In standard deviations. The cells cannot place a mean much more finely than this.
 LEAST_MEAN_ERROR = 0.003
@@ -30,7 +29,7 @@ PRIOR_NOTE = "No data entered the fit: this is the prior."
 class Problem(NamedTuple):
     setting: Setting
     canvas: Canvas
-    prior: Callable[..., TensorVariable]
+    prior: Prior
     rows: Records
     """The binned rows of the continuous part."""
     atoms: Atoms
@@ -46,11 +45,10 @@ class Problem(NamedTuple):
         atoms, rows = Atoms.split(data.read(support, setting.atoms), setting.atoms)
         mean = None if data.mean is None else _read_mean(data.mean, support)
         continuous = _as_evidence(rows, data, setting, mean)
-        seen = continuous.recorded.join(atoms.unsure)
-        canvas = setting.canvas(seen.scaled(continuous.worth), mean)
-        if isinstance(continuous, Unheaped) and continuous.heaps is not None:
-            canvas = canvas._replace(heaped=True)
-        seen = seen.join(atoms.counted).within(support)
+        canvas = setting.canvas(
+            continuous.outline.join(atoms.unsure).scaled(continuous.worth), mean
+        )
+        seen = continuous.recorded.join(atoms.unsure).join(atoms.counted).within(support)
         report = None if mean is None else (mean, _mean_error(mean, data.mean_error, seen, support))
         if report is not None and data.brackets is not None:
             _require_reachable(*report, seen, support)
@@ -58,8 +56,8 @@ class Problem(NamedTuple):
         if not seen.weight.size and mean is None:
             notes = (PRIOR_NOTE,)
         rows = binned(continuous.on(canvas), canvas.cells)
-        prior = default_field if data.brackets is None else table_field
         atoms = atoms.scaled(continuous.worth)
+        prior = under_constraints(_prior_for(continuous), setting.constraints, canvas)
         return cls(setting, canvas, prior, rows, atoms, report, seen, notes)
 
     def without_data(self) -> Self:
@@ -76,7 +74,7 @@ class Problem(NamedTuple):
     def model(self) -> pm.Model:
         cells, setting = self.canvas.cells, self.setting
         with pm.Model(coords={"cell": np.arange(len(cells))}, model=None) as model:
-            nu = self.prior(self.canvas, setting.guess, setting.constraints, "cell")
+            nu = add_field(self.prior, self.canvas, setting.guess, setting.constraints)
             if self.samples_atoms:
                 self._observe(nu)
                 whole_mean = self.atoms.add_to_model(nu, cells, self.rows)
@@ -92,15 +90,14 @@ class Problem(NamedTuple):
     def fit(self, label: str, options: dict[str, Any]) -> DensityFit:
         """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
         model, seen = self.model(), self.seen
-        idata = sample(model, options)
+        idata = sample_until_converged(model, options)
         notes = [*self.notes, *check_convergence(field_series(idata))]
         if self.atoms.places.size and not self.samples_atoms:
             self.atoms.draw(idata, self.rows, options["random_seed"])
-        observed = Observations(seen.lower, seen.upper, seen.weight, seen.least, seen.most)
         return DensityFit.from_idata(
             idata,
             self.canvas.cells,
-            observed=observed if seen.weight.size else None,
+            observed=seen.observations() if seen.weight.size else None,
             smooth=self.setting.cells is None,
             atoms=self.atoms.places,
             label=label,
@@ -124,6 +121,12 @@ def _as_evidence(
     if data.rounding is not None and not np.any(rows.rounding):
         return Unheaped(rows, rows)
     return unheap(rows, setting.breadth(), setting.cells, stated=data.rounding is not None)
+
+
+def _prior_for(evidence: Unheaped | Table) -> Prior:
+    if isinstance(evidence, Table):
+        return tabular
+    return adaptive if evidence.heaps is None else heaped
 
 
 def _read_mean(given: Any, support: Bounds) -> float:

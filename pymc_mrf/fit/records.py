@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_mrf.report.observations import Observations
+
 Bounds = tuple[float, float]
 
 
@@ -32,6 +34,9 @@ class Records(NamedTuple):
     @property
     def exact(self) -> np.ndarray:
         return np.asarray(self.lower == self.upper)
+
+    def observations(self) -> Observations:
+        return Observations(self.lower, self.upper, self.weight, self.least, self.most)
 
     def take(self, rows: np.ndarray) -> "Records":
         return Records(*(column[rows] for column in self))

@@ -16,6 +16,11 @@ from pymc_mrf.fit.diagnostics import worst_rhat_and_ess
 MAX_RHAT = 1.01
 MIN_ESS = 400
 CHECKED_CELLS = 16
+# A run of this many draws is meant to converge; a shorter one is meant to be quick.
+FULL_RUN = 4000
+THINNING = 8
+# The most values of the field that a thinned run may hold at once.
+MOST_VALUES = 50_000_000
 
 
 def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTree:
@@ -27,6 +32,22 @@ def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTr
             quiet=not options["progressbar"],
             **options,
         )
+
+
+def sample_until_converged(model: pm.Model, options: dict[str, Any]) -> DataTree:
+    """Sample a density's model, and if a full run falls short, thin a longer one to its size."""
+    idata = sample(model, options)
+    chains, draws, cells = idata["posterior/nu"].shape
+    is_worthwhile = FULL_RUN <= chains * draws <= MOST_VALUES / THINNING / cells
+    if not is_worthwhile or _converged(*worst_rhat_and_ess(np.dstack(field_series(idata)))):
+        return idata
+    longer = {"draws": THINNING * draws, "tune": max(options["tune"] or 0, draws)}
+    idata = sample(model, options | longer).isel(draw=slice(THINNING - 1, None, THINNING))
+    for group in ("posterior", "sample_stats"):
+        idata[group] = (
+            idata[group].to_dataset().assign_coords(draw=np.arange(draws)).copy(deep=True)
+        )
+    return idata
 
 
 def field_series(idata: DataTree) -> list[Any]:
@@ -48,7 +69,7 @@ def check_convergence(series: Sequence[Any]) -> list[str]:
     own check takes longer than most fits, and reads labelled components too.
     """
     rhat, ess = worst_rhat_and_ess(np.dstack(series))
-    if rhat <= MAX_RHAT and ess >= MIN_ESS:
+    if _converged(rhat, ess):
         return []
     message = (
         f"The chains may not have converged: R-hat reaches {rhat:.3f} and the least bulk ESS is "
@@ -56,3 +77,7 @@ def check_convergence(series: Sequence[Any]) -> list[str]:
     )
     warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parent),))
     return [message]
+
+
+def _converged(rhat: float, ess: float) -> bool:
+    return rhat <= MAX_RHAT and ess >= MIN_ESS

@@ -1,40 +1,41 @@
 """Under a constraint, choose between the smooth prior and the kinked one by a short trial."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
 
-from pymc_mrf.field.constraints import Unimodal
-from pymc_mrf.fit.prior import default_field
+from pymc_mrf.domains.curves import log_mean
+from pymc_mrf.domains.curves_shapes import flat_curves
+from pymc_mrf.field.constraints import LogConcave, Unimodal
+from pymc_mrf.fit.prior import adaptive, kinked, parabolic
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.sampling import sample
+from pymc_mrf.report.loo import log_likelihood
 
 TRIAL = {"draws": 400, "tune": 200, "chains": 1, "cores": 1, "progressbar": False}
-# What the kinked prior must gain in expected log score: near a tie, the smooth one errs less.
-MARGIN = 0.8
+# What the kinked prior must gain in expected log score. Near a tie the smooth one errs less, but
+# for densities that stop at two bounds, which are often flat.
+MARGIN, MARGIN_IF_BOUNDED = 1.2, -0.5
 
 
 def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
     """Return the problem with the prior that predicts its rows better."""
-    setting, canvas, cells = problem.setting, problem.canvas, problem.canvas.cells
+    setting, finite = problem.setting, problem.canvas.cells.finite
     has_edge = any(not isinstance(constraint, Unimodal) for constraint in setting.constraints)
-    is_default = problem.prior is default_field and setting.guess is None and not canvas.heaped
-    if not (has_edge and is_default and problem.rows.weight.size and cells.finite.sum() > 3):
+    is_default = problem.prior in (adaptive, parabolic) and setting.guess is None
+    if not (has_edge and is_default and problem.rows.weight.size and finite.sum() > 3):
         return problem
-    kinked = problem._replace(canvas=canvas._replace(kinked=True))
+    order = 2 if any(isinstance(shape, LogConcave) for shape in setting.constraints) else 1
+    rival = problem._replace(prior=partial(kinked, order))
     options = TRIAL | {"random_seed": rng}
-    return kinked if _waic(kinked, options) > _waic(problem, options) + MARGIN else problem
+    gain = _waic(rival, options) - _waic(problem, options)
+    return rival if gain > (MARGIN_IF_BOUNDED if finite.all() else MARGIN) else problem
 
 
 def _waic(problem: Problem, options: dict[str, Any]) -> float:
     """Return Watanabe's estimate of the rows' expected log score."""
     nu = np.asarray(sample(problem.model(), options)["posterior/nu"])[0]
-    cells, rows = problem.canvas.cells, problem.rows
-    p = np.exp(log_softmax(nu, axis=-1)).T
-    exact = (rows.lower == rows.upper)[:, None]
-    mass = np.where(
-        exact, p[cells.geometry.locate(rows.lower)], cells.shares(rows.lower, rows.upper) @ p
-    )
-    scores = np.log(mass / (cells.shares(rows.least, rows.most) @ p))
-    return float(rows.weight @ (logsumexp(scores, axis=1) - scores.var(axis=1)))
+    curves, rows = flat_curves(problem.canvas.cells, nu), problem.rows.observations()
+    scores = log_likelihood(curves, rows, atoms=np.zeros(0))
+    return float(rows.weight @ (log_mean(scores) - scores.var(axis=1)))

@@ -1,18 +1,11 @@
 """What a table of brackets needs that single values do not."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pymc as pm
-from pytensor.tensor import TensorVariable
 
-from pymc_mrf.field.conditioning import KnownShape
-from pymc_mrf.field.constraints import Constraint
-from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.dispersion import dispersion
-from pymc_mrf.fit.prior import LEVEL
 from pymc_mrf.fit.records import Bounds, Records
 from pymc_mrf.fit.stand_ins import stand_ins
 
@@ -50,6 +43,11 @@ class Table(NamedTuple):
             "too narrow: give the survey's size as effective_n."
         )
         return cls(rows, _tail(rows.scaled(worth), support, mean), worth, (note,))
+
+    @property
+    def outline(self) -> Records:
+        """The rows to choose cells from."""
+        return self.recorded
 
     def on(self, canvas: Canvas) -> Records:
         """Return the rows for the likelihood. Every bracket keeps its share of the total."""
@@ -89,27 +87,3 @@ def _interpolated(brackets: Records, canvas: Canvas) -> np.ndarray:
         shortfall = np.log(brackets.weight / (shares @ masses))
         masses = masses * np.exp(np.interp(index, middles, shortfall))
     return np.asarray(shares * masses / (shares @ masses)[:, None])
-
-
-def table_field(
-    canvas: Canvas, guess: Any, constraints: Sequence[Constraint], dims: str
-) -> TensorVariable:
-    """Add `nu` and `precision` as `default_field` does, but with Gaussian curvature alone.
-
-    A table cannot say where in a bracket a sharp change lies, so allowing for such changes would
-    only give the posterior many modes.
-    """
-    nu = MRFLogIntensity(
-        "nu",
-        canvas.cells,
-        curvature=canvas.unit**3,
-        precision=pm.LogNormal("precision", 1, 2),
-        centre=canvas.guess if guess is None else guess,
-        level=LEVEL,
-        per_unit=True,
-        axis=canvas.axis,
-        dims=dims,
-    )
-    if constraints:
-        KnownShape("shape", nu, constraints)
-    return nu

@@ -9,7 +9,7 @@ import numpy as np
 
 NODES = 64
 MODES = 16
-LOG_PRECISIONS = (1.0, -1.5, -4.0, -6.5, -9.0)
+LOG_PRECISIONS = (3.0, 0.0, -3.0, -6.0, -9.0)
 # Past this size the choice is clear, and Newton's method would need more steps.
 LARGEST_N = 5000
 
@@ -32,7 +32,7 @@ def reach(t: np.ndarray, weights: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Return the ends of the finite cells on the axis: past the data, or at a bound."""
     n = weights.sum()
     sd = np.sqrt(weights @ (t - weights @ t / n) ** 2 / n)
-    margin = max(sd * (0.5 + 4 / np.sqrt(max(n, 1))), 0.08 * np.ptp(t))
+    margin = max(sd * (0.65 + 5 / np.sqrt(max(n, 1))), 0.1 * np.ptp(t))
     return np.where(np.isfinite(bounds), bounds, [t[0] - margin, t[-1] + margin])
 
 
@@ -56,10 +56,10 @@ def _candidates(
     below = (np.cumsum(weights) - weights / 2) / weights.sum()
     spread = np.ptp(np.interp([0.25, 0.75], below, values)) or span
     for origin, power in product(known, range(-5, 2)):
-        yield Warp(origin, spread * 3.0**power), 3.5
+        yield Warp(origin, spread * 3.0**power), 4.0
     for origin, power in product(np.interp(np.linspace(0, 1, 11), below, values), range(-2, 2)):
         # A narrow warp has more places at which to fit by chance.
-        yield Warp(origin, spread * 3.0**power), 3 + 1.3 * (1 - power)
+        yield Warp(origin, spread * 3.0**power), 5.5 + 1.3 * (1 - power)
 
 
 def _scores(

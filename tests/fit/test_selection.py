@@ -2,18 +2,20 @@ import numpy as np
 import pytest
 
 import pymc_mrf as mrf
+from pymc_mrf.fit.prior import kinked, parabolic
 from pymc_mrf.fit.selection import with_best_prior
 
 
 def test_a_staircase_gets_the_kinked_prior(posed, rng):
     x = rng.uniform(0, rng.choice([1, 2, 4], 2000))
-    assert posed(x, support=(0, 4), constraints=[mrf.Decreasing()], random_seed=rng).canvas.kinked
+    problem = posed(x, support=(0, 4), constraints=[mrf.Decreasing()], random_seed=rng)
+    assert problem.prior.func is kinked
 
 
 def test_a_smooth_density_keeps_the_smooth_prior(posed, rng):
     x = np.abs(rng.normal(size=200_000))
     problem = posed(x, support=(0, None), constraints=[mrf.Decreasing()], random_seed=rng)
-    assert not problem.canvas.kinked
+    assert problem.prior is parabolic
 
 
 @pytest.mark.parametrize("constraints", [[], [mrf.Unimodal()]])
