@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from numpy.lib.stride_tricks import sliding_window_view
 from pytensor.tensor import TensorVariable
 
 from pymc_mrf.field.conditioning import KnownShape
 from pymc_mrf.field.constraints import Constraint, Decreasing, Increasing, LogConcave
+from pymc_mrf.field.contrasts import windows
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.canvas import Canvas, for_size
 
@@ -116,5 +116,6 @@ def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
 
 def _per_contrast(canvas: Canvas, values: np.ndarray, order: int) -> np.ndarray:
     """Return the mean of `values` in the cells of each contrast, or zero if one is infinite."""
-    finite = sliding_window_view(canvas.cells.finite, order + 1).all(axis=1)
-    return np.asarray(finite * sliding_window_view(values, order + 1).mean(axis=1))
+    size = len(canvas.cells)
+    sums = np.convolve(values, np.ones(order + 1))[order:size]
+    return np.asarray(windows(canvas.cells.finite, order + 1)[: size - order] * sums / (order + 1))

@@ -5,6 +5,7 @@ from numba.core import event
 from scipy import stats
 
 import pymc_mrf as mrf
+from pymc_mrf.fit import sampling
 
 INF = np.inf
 BRACKETS = [0, 10, 25, 50, 100, INF]
@@ -84,6 +85,20 @@ def test_prior_only_keeps_the_cells_and_drops_the_data(converged, posed, rng):
     assert np.all(np.diff(prior.draws.pdf(np.linspace(0, 4, 30))) <= 1e-9)
 
 
+def test_most_prior_draws_decay_towards_the_ends(converged, rng):
+    prior = converged(rng.normal(size=2000), prior_only=True)
+    assert prior.draws.probability(-3.5, 3.5).median() > 0.9
+
+
+def test_log_concavity_does_not_pin_a_table_to_the_guess(converged, assert_covers):
+    truth, edges = stats.gamma(2), np.array([0, 0.5, 1, 2, 3, 5, INF])
+    counts = np.round(300 * np.diff(truth.cdf(edges)))
+    fit = converged(brackets=edges, counts=counts, constraints=mrf.LogConcave())
+    assert_covers(fit.draws.cdf(edges[1:-1]), truth.cdf(edges[1:-1]))
+    # Half the standard error of a share among 300 values.
+    assert fit.draws.cdf(2).std() > 0.014
+
+
 def test_a_guess_alone_is_a_prior_around_it(converged):
     guess = stats.lognorm(0.5, scale=30)
     prior = converged(guess=guess)
@@ -109,8 +124,9 @@ def test_long_tails_leave_the_bulk_resolved(converged, assert_covers, rng, truth
     assert np.isfinite(fit.logpdf(10 * x.max()))
 
 
-def test_flat_data_on_unequal_cells_are_flat(converged):
-    fit = converged(np.linspace(0, 20, 2001)[1:], cells=[0, 1, 5, 10, 20])
+@pytest.mark.parametrize("edges", [[0, 1, 5, 10, 20], [0, 1, 5, 20]])
+def test_flat_data_on_unequal_cells_are_flat(converged, edges):
+    fit = converged(np.linspace(0, 20, 2001)[1:], cells=edges)
     np.testing.assert_allclose(fit.pdf([0.5, 3, 7, 15]), 0.05, rtol=0.02)
 
 
@@ -176,6 +192,19 @@ def test_a_short_run_warns(rng):
     assert caught[0].filename == __file__
     assert dict(fit.draws.mean().sizes) == {"chain": 1, "draw": 30}
     assert "may not have converged" in fit.notes[-1]
+
+
+def test_a_full_run_that_falls_short_is_lengthened_and_thinned(monkeypatch, rng):
+    runs, sample = [], sampling.sample
+    monkeypatch.setattr(sampling, "sample", lambda *args: runs.append(sample(*args)) or runs[-1])
+    # A hundred draws cannot reach an ESS of 400.
+    monkeypatch.setattr(sampling, "FULL_RUN", 100)
+    with pytest.warns(UserWarning, match="may not have converged"):
+        fit = mrf.fit_density(rng.normal(size=50), draws=50, tune=50, chains=2, random_seed=0)
+    assert [run["posterior"].sizes["draw"] for run in runs] == [50, 400]
+    np.testing.assert_array_equal(fit.idata["posterior/nu"], runs[1]["posterior/nu"][:, 7::8])
+    for group in ("posterior", "sample_stats"):
+        np.testing.assert_array_equal(fit.idata[group]["draw"], np.arange(50))
 
 
 def test_a_repeat_call_compiles_nothing(rng):

@@ -43,6 +43,14 @@ def test_fives_are_no_comb(converged, assert_covers, rng, rest, rounding):
     assert_covers(fit.draws.pdf([25, 27.5, 30, 50]), INCOME.pdf([25, 27.5, 30, 50]))
 
 
+def test_heaps_do_not_draw_the_cells_to_themselves(posed, rng):
+    for _ in range(5):
+        x = INCOME.rvs(3000, random_state=rng)
+        cells = posed(to_fives(x, rng), support=(0, None)).canvas.cells
+        around_the_mode = cells.widths[(cells.centres > 20) & (cells.centres < 40)]
+        assert np.diff(around_the_mode).min() > -1e-3
+
+
 @pytest.mark.parametrize("column", ["eruptions", "waiting"])
 def test_old_faithful_keeps_its_two_modes(converged, faithful, column):
     assert len(converged(faithful[column]).modes()) == 2
