@@ -132,6 +132,7 @@ def enzyme():
     """Ten million sweeps on data with ties."""
     with mixture_model(mrf.NormalMixturePrior, read("enzyme")["activity"]):
         idata = pm.sample(100_000, tune=100, step=mrf.MixtureJumps(sweeps=100), **QUIET)
+    print(f"{100 * idata['posterior'].sizes['draw']:,} sweeps")
     _narrowest(idata["posterior"], 0.001)
 
 

@@ -50,7 +50,7 @@ def sample_until_mixed(
 
 
 def _cap_notes(idata: DataTree, mixture: NormalMixture, size: float) -> list[str]:
-    posterior, cap = idata["posterior"], mixture.means.type.shape[0]
+    posterior, cap = idata["posterior"].to_dataset(), mixture.means.type.shape[0]
     if mixture.is_process:
         occupied = idata["sample_stats"]["occupied"].values
         at_cap = cap_share(occupied, posterior["weights"].values[..., -1], cap, size)

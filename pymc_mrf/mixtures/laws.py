@@ -68,7 +68,7 @@ class Masses(_Vector):
     """Gamma(delta) variates, whose shares are Dirichlet weights. The parameters are k and delta."""
 
     def draw(self, rng: np.random.Generator, *parameters: Any) -> Any:
-        return _gamma_draw(rng, self._padded(*parameters, 1.0))
+        return _gamma_draw(rng, self._padded(parameters[0], parameters[1], 1.0))
 
     def logp(self, value: Any, *parameters: Any) -> Variable:
         return _gamma_logp(value, self._padded(parameters[0], parameters[1], 1.0), 1.0).sum()

@@ -204,9 +204,9 @@ class MixtureRun:
 
     def _check_start(self) -> None:
         v, learned_shape = self.variables, self.state.hyperprior[0, 0]
-        require_proper(
-            *self.observed, 2 * (self.shape + learned_shape) if learned_shape else np.inf
-        )
+        x, widths, copies = self.observed
+        limit = 2 * (self.shape + learned_shape) if learned_shape else np.inf
+        require_proper(x, widths, copies, limit)
         allowed = self.plan.is_process or v.k[0] - 1 in np.flatnonzero(self.log_weights > -np.inf)
         if not (allowed and np.isfinite(v.means).all() and v.sigmas.min() > 0 <= v.shares.min()):
             raise ValueError(

@@ -73,7 +73,8 @@ class MixtureJumps(BlockStep):
         for plan in self.plans:
             plan.sweeps = sweeps and int(sweeps)
         self._occupied = [f"{plan.prefix}occupied" for plan in self.plans]
-        shapes = self.stats_dtypes_shapes | {name: (int, []) for name in self._occupied}
+        counts: dict[str, tuple[type, list[int]]] = {name: (int, []) for name in self._occupied}
+        shapes = self.stats_dtypes_shapes | counts
         self.stats_dtypes_shapes = shapes  # type: ignore[misc]
         self.stats_dtypes = [{name: dtype for name, (dtype, _) in shapes.items()}]
 

@@ -36,7 +36,7 @@ def band(
     values_at = evaluator(curves, kind)
     tail = (1 - prob) / 2
     if simultaneous:
-        tail = min(tail, _simultaneous_tail(curves, values_at, x, prob))
+        tail = min(tail, simultaneous_tail(curves, values_at, x, prob))
 
     def limits(block: np.ndarray) -> np.ndarray:
         values = values_at(block)
@@ -52,7 +52,7 @@ def band(
     )
 
 
-def _simultaneous_tail(
+def simultaneous_tail(
     curves: Distributions, values_at: Callable[[np.ndarray], np.ndarray], x: np.ndarray, prob: float
 ) -> float:
     """Return the pointwise tail probability at which `prob` of the curves stay wholly inside.

@@ -82,7 +82,7 @@ class LineFit(Fit):
             places = np.arange(len(rows))
             tail = min(
                 tail,
-                bands._simultaneous_tail(
+                bands.simultaneous_tail(
                     draws, lambda i: draws.values(curve, rows[i]), places, prob
                 ),
             )

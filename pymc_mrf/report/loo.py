@@ -134,5 +134,5 @@ def _log_length(rows: Observations, tails: tuple[float, float] | None) -> np.nda
     open_length = np.ones(length.size)
     if tails is not None:
         # The mean log density in an exponential tail is that of a flat cell e scales wide.
-        open_length = np.e * np.where(np.isinf(rows.lower), *tails)
+        open_length = np.exp(1) * np.where(np.isinf(rows.lower), *tails)
     return np.log(np.where(np.isinf(length), open_length, np.where(length > 0, length, 1)))

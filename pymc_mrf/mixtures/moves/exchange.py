@@ -4,6 +4,9 @@ Without labels to reallocate, a jump is judged by the density that it leads to a
 so it is accepted far more often than Richardson and Green's, and as readily for a large sample.
 """
 
+# The fields of a packed record can be set, unlike those of the tuple that describes it.
+# mypy: disable-error-code="misc"
+
 import numpy as np
 
 from pymc_mrf.mcmc.compiled import inlined, kernel

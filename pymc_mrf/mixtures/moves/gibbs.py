@@ -1,5 +1,8 @@
 """Exact draws of the labels given the atoms, and of everything else given the labels."""
 
+# The fields of a packed record can be set, unlike those of the tuple that describes it.
+# mypy: disable-error-code="misc"
+
 import numpy as np
 
 from pymc_mrf.mcmc.compiled import inlined, kernel

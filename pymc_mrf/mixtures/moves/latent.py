@@ -5,6 +5,9 @@ a noisy observation. The value can then be summed out of the jumps along with it
 afresh after them. What the approximation misses decides whether all this is accepted.
 """
 
+# The fields of a packed record can be set, unlike those of the tuple that describes it.
+# mypy: disable-error-code="misc"
+
 from typing import NamedTuple
 
 import numpy as np

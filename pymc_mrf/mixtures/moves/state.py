@@ -10,6 +10,9 @@ infinitely many atoms, but only those that are heavier than `FLOOR` or hold a va
 The light ones among these are *held*: they and their values sit out the rest of a sweep.
 """
 
+# The fields of a packed record can be set, unlike those of the tuple that describes it.
+# mypy: disable-error-code="misc"
+
 from math import lgamma
 from typing import NamedTuple
 

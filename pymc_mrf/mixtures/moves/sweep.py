@@ -1,5 +1,8 @@
 """A sweep, and the passage between the sampler's atoms and the block's variables."""
 
+# The fields of a packed record can be set, unlike those of the tuple that describes it.
+# mypy: disable-error-code="misc"
+
 from typing import NamedTuple
 
 import numpy as np
