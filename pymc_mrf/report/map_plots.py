@@ -18,7 +18,7 @@ def risks(outlines: Outlines, risk: np.ndarray, style: dict[str, Any]) -> Any:
 def chances(outlines: Outlines, chance: np.ndarray, name: str, style: dict[str, Any]) -> Any:
     from matplotlib.colors import Normalize
 
-    sheet, regions = _shaded(outlines, chance, {"cmap": "PuOr_r", "norm": Normalize(0, 1)} | style)
+    sheet, regions = _shaded(outlines, chance, {"cmap": "Oranges", "norm": Normalize(0, 1)} | style)
     sheet.key(regions, name)
     return sheet.collection
 
@@ -90,7 +90,7 @@ def _plain_ticks(axis: Any, values: np.ndarray) -> None:
 
     span = values.max() / values.min()
     locator = ticker.LogLocator(subs=(1, 2, 5) if span < 1000 else (1,))
-    axis.set_major_locator(ticker.MaxNLocator(6) if span < 8 else locator)
+    axis.set_major_locator(ticker.MaxNLocator(6) if span < 4.5 else locator)
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())
 

@@ -13,7 +13,7 @@ class Sheet:
         from arviz_plots import PlotCollection
 
         options: dict[str, Any] = {"figsize": (width, height), "figsize_units": "inches"}
-        options |= {"layout": "constrained", "subplot_kws": {"polar": polar}}
+        options |= {"layout": "compressed", "subplot_kws": {"polar": polar}}
         data = xr.Dataset({"panel": 0})
         self.collection = PlotCollection.wrap(data, backend="matplotlib", figure_kwargs=options)
         self.figure = self.collection.get_viz("figure")
