@@ -11,6 +11,8 @@ from .field.constraints import Decreasing as Decreasing
 from .field.constraints import Increasing as Increasing
 from .field.constraints import LogConcave as LogConcave
 from .field.constraints import Unimodal as Unimodal
+from .field.continuous.distribution import FieldDistribution as FieldDistribution
+from .field.continuous.prior import StandardField as StandardField
 from .field.counts import BracketCounts as BracketCounts
 from .field.counts import CellCounts as CellCounts
 from .field.counts import CellMean as CellMean

@@ -7,6 +7,7 @@ import numpy as np
 from pymc import Model
 from pytensor.graph.basic import Variable
 
+from pymc_mrf.field.continuous.runs import ContinuousPlan, shapes_a_distribution
 from pymc_mrf.field.distribution import is_field
 from pymc_mrf.field.runs import LinePlan
 from pymc_mrf.field.sparse.distribution import graph_layout_of
@@ -34,6 +35,13 @@ def plan_fields(
     """
     shapes = {rv: point[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
     borrows = "smoothing" in moves
+    plans: list[Any] = []
+    for rv in [rv for rv in fields if shapes_a_distribution(model, rv)]:
+        fields = [other for other in fields if other is not rv]
+        own = [v for v in listed if not fields or v in parents(model, rv.owner.inputs)]
+        own += _borrowed(model, [rv], listed, shapes) * borrows
+        plans.append(ContinuousPlan(model, rv, own, moves, point, options))
+        listed = [v for v in listed if model.rvs_to_values[v].name not in plans[-1].written]
 
     def read_block(members: list[Variable]) -> BlockReading | None:
         others = listed + _companions(model, members, listed, shapes) * borrows
@@ -43,7 +51,6 @@ def plan_fields(
     block = read_block(on_graphs + joined)
     if block and any(term_parents(model, term) & {*joined} for term in block.foreign):
         block, joined = read_block(on_graphs), []
-    plans: list[Any] = []
     if alone := [rv for rv in fields if rv not in on_graphs + joined]:
         others = listed + _borrowed(model, alone, listed, shapes) * borrows
         plans.append(LinePlan(model, alone, others, shapes, moves, options))

@@ -1,0 +1,1 @@
+"""The field as a continuous distribution with a location and a scale."""

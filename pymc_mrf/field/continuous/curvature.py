@@ -1,0 +1,91 @@
+"""Measure curvature by differences of gradients, and give it the forms that frames take.
+
+A density of straight pieces has all its curvature in kinks, so a nudge must be about one
+standard deviation long to see it.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pymc_mrf.field.expansion import Density
+from pymc_mrf.field.moves.state import Expansion
+from pymc_mrf.mcmc.banded import WIDTH
+
+Gradient = Callable[[np.ndarray], np.ndarray]
+"""Returns the gradient at a displacement from some state."""
+
+MOST_RESCALING = 100.0
+MAX_NEWTON_STEPS = 200
+NEGLIGIBLE_REMAINDER = 0.6
+TRACE = 0.02
+
+
+def differences(gradients: Sequence[Gradient], nudges: np.ndarray) -> np.ndarray:
+    """Return the mean fall in the gradient along each row of `nudges`."""
+    with np.errstate(all="ignore"):
+        falls = [[(slope(-nudge) - slope(nudge)) / 2 for nudge in nudges] for slope in gradients]
+        return np.asarray(np.mean(falls, axis=0))
+
+
+def rewhiten(gradients: Sequence[Gradient], basis: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return rows along which the curvature is nearer to one, and the factor by which it missed.
+
+    A row that leaves the support is shortened.
+    """
+    with np.errstate(all="ignore"):
+        curvature = differences(gradients, basis) @ basis.T
+    own = np.abs(np.diag(curvature))
+    wild = ~(own < MOST_RESCALING**2)
+    if wild.any():
+        # These would swamp the others, so their correlations wait for the next round.
+        factors = np.where(np.isfinite(own), np.clip(own, 1, MOST_RESCALING**2), 10)
+        return basis / np.sqrt(factors)[:, None], np.inf
+    values, vectors = np.linalg.eigh(np.nan_to_num(curvature + curvature.T) / 2)
+    values = np.clip(np.abs(values), 1 / MOST_RESCALING, None)
+    return (vectors / np.sqrt(values)).T @ basis, float(np.maximum(values, 1 / values).max())
+
+
+def climb(density: Density, start: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return about the highest point in the span of the rows of `basis`, whatever their units."""
+    point = start.copy()
+    gradients = [lambda nudge: density(point + nudge)[1]]
+    for _ in range(MAX_NEWTON_STEPS if len(basis) else 0):
+        basis, miss = rewhiten(gradients, basis)
+        value, gradient = density(point)
+        step, gain = basis @ gradient @ basis, 0.0
+        for halvings in range(50):
+            if (gain := density(point + step / 2**halvings)[0] - value) > 0:
+                point += step / 2**halvings
+                break
+        if not gain > 0.1 and miss < MOST_RESCALING / 2:
+            break
+    return point
+
+
+def add_curvature(expansion: Expansion, matrix: np.ndarray, first_row: int) -> Expansion:
+    """Add a symmetric matrix to an expansion: as a band if it nearly is one, else as columns."""
+    size, diagonal = len(matrix), np.abs(np.diag(matrix))
+    root = np.sqrt(diagonal + 1e-12)
+    # Correlations under a half leave the diagonal a positive remainder.
+    links = np.clip(np.diag(matrix, 1) / (root[:-1] * root[1:]), 0, 0.45)
+    beside = np.diag(links * root[:-1] * root[1:], 1)
+    remainder = (matrix - np.diag(diagonal) - beside - beside.T) / np.sqrt(
+        np.outer(diagonal + 1, diagonal + 1)
+    )
+    if np.linalg.norm(remainder, 2) > NEGLIGIBLE_REMAINDER:
+        scale = np.sqrt(diagonal + 1)
+        values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+        columns = (vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-4] * scale
+        return expansion._replace(
+            diagonal=expansion.diagonal + TRACE * diagonal,
+            columns=np.vstack([expansion.columns, columns]),
+        )
+    rows = np.zeros((WIDTH, size))
+    rows[0, :-1], rows[1, :-1] = root[:-1], root[1:]
+    weights = np.append(links, 0)
+    return expansion._replace(
+        diagonal=expansion.diagonal + diagonal * (1 - weights - np.roll(weights, 1)),
+        rows=np.insert(expansion.rows, first_row, rows, axis=0),
+        weights=np.insert(expansion.weights, 0, weights, axis=0),
+    )

@@ -1,0 +1,197 @@
+"""The density of a field's likelihood and of the variables `theta` that it involves.
+
+Any change to the field changes its mean and spread, which would slide every value along the
+curve. So the moves do not hold `theta` still, but `raw`, in which the intercept and the scale
+are those of the cells' own axis. That is a shear, whose Jacobian is one. Where it cancels the
+slide exactly, the values stay binned and a move of the field costs nothing per value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_mrf.field.continuous.moves.curve import (
+    CENTRE,
+    LOG_SPREAD,
+    LOG_TOTAL,
+    Curve,
+    measure,
+    pull_terms,
+)
+from pymc_mrf.field.moves.state import Foreign
+from pymc_mrf.mcmc.banded import add_scaled, copy, dot
+from pymc_mrf.mcmc.compiled import call_python, kernel
+
+WILD_LOG_SPREAD = 14.0
+"""Under a proposal that is spread wider, the values' places lose too many digits to be kept."""
+
+
+class Shear(NamedTuple):
+    """`theta = raw + log(spread) * stretch + centre * exp(log_scale . raw) * shift`.
+
+    `shift` is zero wherever `stretch` or `log_scale` is not.
+    """
+
+    shift: np.ndarray
+    stretch: np.ndarray
+    log_scale: np.ndarray
+
+
+class Rows(NamedTuple):
+    """Values whose standard form is `(offset + design @ theta) / exp(log_scale . theta)`."""
+
+    offset: np.ndarray
+    dense: np.ndarray
+    """The design's columns that are mostly filled, each as a row."""
+    dense_columns: np.ndarray
+    entries: np.ndarray
+    """The design's other entries."""
+    places: np.ndarray
+    """Their rows, and their columns."""
+    log_scale: np.ndarray
+    stay: bool
+    """Whether the shear keeps their places on the curve as they are."""
+
+
+class Bins(NamedTuple):
+    """The rows on the curve, as they were at `raw`."""
+
+    raw: np.ndarray
+    piece: np.ndarray
+    score: np.ndarray
+    counts: np.ndarray
+    """Their log density, less the normaliser, is `counts . terms`."""
+
+
+class Joint(NamedTuple):
+    curve: Curve
+    shear: Shear
+    rows: Rows
+    bins: Bins
+    rest: Foreign
+    """All but the rows. It reads `theta` too, whose gradient follows the field's."""
+    raw: np.ndarray
+    theta: np.ndarray
+    raw_gradient: np.ndarray
+    scratch: np.ndarray
+
+
+@kernel
+def set_theta(joint: Joint, x: np.ndarray) -> float:
+    """Measure the field, and put in `theta` what goes with `raw`; return the raw scale."""
+    measure(joint.curve, x)
+    shear, summary = joint.shear, joint.curve.summary
+    scale = np.exp(dot(shear.log_scale, joint.raw))
+    copy(joint.raw, joint.theta)
+    add_scaled(summary[LOG_SPREAD], shear.stretch, joint.theta)
+    add_scaled(summary[CENTRE] * scale, shear.shift, joint.theta)
+    return scale
+
+
+@kernel
+def set_raw(joint: Joint, x: np.ndarray, theta: np.ndarray) -> None:
+    """Undo `set_theta`."""
+    measure(joint.curve, x)
+    shear, summary, raw = joint.shear, joint.curve.summary, joint.raw
+    copy(theta, raw)
+    add_scaled(-summary[LOG_SPREAD], shear.stretch, raw)
+    add_scaled(-summary[CENTRE] * np.exp(dot(shear.log_scale, raw)), shear.shift, raw)
+
+
+@kernel
+def add_shares(joint: Joint, x: np.ndarray, shares: np.ndarray) -> None:
+    """Add the gradient of the log of the curve's total mass."""
+    measure(joint.curve, x)
+    pull_terms(joint.curve, joint.curve.slopes[LOG_TOTAL], shares)
+
+
+@kernel
+def _bin(joint: Joint, centre: float, factor: float) -> tuple[float, float]:
+    """Count the residuals in `bins.score`, and replace them by the log density's slopes.
+
+    Return the derivatives of the log likelihood in the centre and in the log of `factor`.
+    """
+    knots, terms, bins = joint.curve.outline.knots, joint.curve.terms, joint.bins
+    counts, score, piece, last = bins.counts, bins.score, bins.piece, knots.size
+    inverse = 1.0 / np.diff(knots)
+    counts[:] = 0.0
+    on_centre = on_factor = 0.0
+    for i in range(score.size):
+        u, j = centre + factor * score[i], piece[i]
+        while j < last and u > knots[j]:
+            j += 1
+        while j > 0 and u <= knots[j - 1]:
+            j -= 1
+        piece[i] = j
+        if 0 < j < last:
+            along = (u - knots[j - 1]) * inverse[j - 1]
+            counts[j - 1] += 1.0 - along
+            counts[j] += along
+            score[i] = (terms[j] - terms[j - 1]) * inverse[j - 1]
+        else:
+            end, rate = (last - 1, last + 1) if j else (0, last)
+            counts[end] += 1.0
+            counts[rate] -= abs(u - knots[end])
+            score[i] = -terms[rate] if j else terms[rate]
+        on_centre += score[i]
+        on_factor += score[i] * (u - centre)
+    return on_centre, on_factor + score.size
+
+
+@kernel
+def _place_rows(joint: Joint, log_factor: float, gradient: np.ndarray) -> tuple[float, float]:
+    """Bin the rows, and add their gradient in `theta`; return that in centre and log spread."""
+    rows, theta, score, factor = joint.rows, joint.theta, joint.bins.score, np.exp(log_factor)
+    entries, row, column = rows.entries, rows.places[0], rows.places[1]
+    copy(rows.offset, score)
+    for a in range(rows.dense_columns.size):
+        add_scaled(theta[rows.dense_columns[a]], rows.dense[a], score)
+    for e in range(entries.size):
+        score[row[e]] += entries[e] * theta[column[e]]
+    on_centre, on_factor = _bin(joint, joint.curve.summary[CENTRE], factor)
+    for a in range(rows.dense_columns.size):
+        gradient[rows.dense_columns[a]] += factor * dot(rows.dense[a], score)
+    for e in range(entries.size):
+        gradient[column[e]] += factor * entries[e] * score[row[e]]
+    add_scaled(-on_factor, rows.log_scale, gradient)
+    copy(joint.raw, joint.bins.raw)
+    if not np.isfinite(on_factor) or joint.curve.summary[LOG_SPREAD] > WILD_LOG_SPREAD:
+        joint.bins.raw[:] = np.nan
+    return on_centre, on_factor
+
+
+@kernel
+def _is_binned(joint: Joint) -> bool:
+    for a in range(joint.raw.size):
+        if joint.raw[a] != joint.bins.raw[a]:
+            return False
+    return joint.rows.stay
+
+
+@kernel
+def log_joint(joint: Joint, field: Foreign, in_raw: bool) -> None:
+    """Fill in the value and the gradient at `field.x`, and `raw_gradient` too if `in_raw`."""
+    curve, shear, rest, counts = joint.curve, joint.shear, joint.rest, joint.bins.counts
+    scale, summary, count = set_theta(joint, field.x), curve.summary, joint.rows.offset.size
+    if rest.address:
+        copy(field.x, rest.x)
+        call_python(rest.address)
+    gradient, slopes = joint.raw_gradient, joint.scratch
+    copy(rest.gradient[: field.x.size], field.gradient)
+    copy(rest.gradient[field.x.size :], gradient)
+    log_factor = summary[LOG_SPREAD] - dot(joint.rows.log_scale, joint.theta)
+    on_centre = on_spread = 0.0
+    if in_raw or not _is_binned(joint):
+        on_centre, on_spread = _place_rows(joint, log_factor, gradient)
+    on_shift = scale * dot(shear.shift, gradient)
+    copy(counts, slopes)
+    add_scaled(-float(count), curve.slopes[LOG_TOTAL], slopes)
+    add_scaled(on_centre + on_shift, curve.slopes[CENTRE], slopes)
+    add_scaled(on_spread + dot(shear.stretch, gradient), curve.slopes[LOG_SPREAD], slopes)
+    pull_terms(curve, slopes, field.gradient)
+    add_scaled(on_shift * summary[CENTRE], shear.log_scale, gradient)
+    field.value[0] = rest.value[0] + dot(counts, curve.terms)
+    field.value[0] += count * (log_factor - summary[LOG_TOTAL])
+    for side in range(2):
+        if counts[counts.size - 2 + side] < 0.0 and not curve.outline.open_ends[side]:
+            field.value[0] = -np.inf

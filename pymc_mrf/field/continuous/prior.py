@@ -1,0 +1,94 @@
+"""`StandardField`: a prior for the shape of a distribution, apart from location and scale."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+from scipy import stats
+
+from pymc_mrf.domains.partition import Partition, require_partition
+from pymc_mrf.field.constraints import LogConcave, as_constraints
+from pymc_mrf.field.contrasts import windows
+from pymc_mrf.field.counts import WeightedSums
+from pymc_mrf.field.distribution import MRFLogIntensity
+
+CELLS = Partition([-np.inf, *np.sinh(np.linspace(-2.8, 2.8, 41)), np.inf], tails=1)
+GUESS = stats.logistic(scale=np.sqrt(3) / np.pi)
+PIN_SD = 0.02
+"""How far the field may drift on its cells, in standard deviations."""
+_TERMS = {"alpha", "beta", "gamma", "curvature", "third"}
+
+
+class StandardField:
+    """An `MRFLogIntensity` for a `FieldDistribution`, held near location 0 and scale 1.
+
+    The data cannot tell a field from a shifted or stretched copy, so a free one drifts over its
+    cells and mixes slowly. Two pseudo-observations, `<name>_location` and `<name>_spread`, hold
+    it in place.
+
+    Parameters
+    ----------
+    name : str
+    cells : Partition, optional
+        In standard deviations. By default 40 cells from -8.2 to 8.2, finest in the middle, and two
+        infinite ones.
+    **options
+        Those of `MRFLogIntensity`, such as `constraints`. Without any of `alpha`, `gamma`,
+        `curvature` and `third`, the field is smooth, with a learned `<name>_precision`.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     nu = StandardField("nu")
+    >>> [rv.name for rv in model.basic_RVs]
+    ['nu_precision', 'nu', 'nu_location', 'nu_spread']
+    """
+
+    def __new__(  # type: ignore[misc]
+        cls, name: str, cells: Partition = CELLS, **options: Any
+    ) -> TensorVariable:
+        require_partition(cells)
+        inner = cells.edges[np.isfinite(cells.edges)]
+        if not (inner[0] < 0 < inner[-1] and np.sum(np.abs(cells.centres) < 2) >= 3):
+            raise ValueError(
+                "cells are in standard deviations from the centre, so they must surround 0, with "
+                f"3 or more between -2 and 2; got {cells}. Leave them out for the default."
+            )
+        if _TERMS.isdisjoint(options):
+            options = _default_terms(name, cells, options) | options
+        nu = MRFLogIntensity(name, cells, **options)
+        pin(name, nu, cells)
+        return nu
+
+
+def _default_terms(name: str, cells: Partition, given: dict[str, Any]) -> dict[str, Any]:
+    """Return a penalty on curvature, and a weak one on slope that keeps the prior proper."""
+    inner, terms = windows(cells.finite, 3)[:-2] * 1.0, dict[str, Any](per_unit=True)
+    constraints = as_constraints(given.get("constraints"))
+    if any(isinstance(constraint, LogConcave) for constraint in constraints):
+        # Half-normal increments would bend every tail, and so shrink an exponential's spread.
+        terms |= {"curvature": inner, "gamma": 1e-5, "df": 1}
+        log_precision = (6, 3)
+    else:
+        # Stiffer towards the tails, where data are few.
+        terms |= {"curvature": inner * (1 + cells.centres[1:-1] ** 2), "gamma": 0.1}
+        # Under constraints, only a flat centre leaves the normalising constant analytic.
+        terms["centre"], log_precision = (None, (-2, 2)) if constraints else (GUESS, (0, 2))
+    if "precision" not in given:
+        terms["precision"] = pm.LogNormal(f"{name}_precision", *log_precision)
+    return terms
+
+
+def pin(name: str, nu: TensorVariable, cells: Partition) -> None:
+    """Observe two means at their values under a standard normal.
+
+    They are of bounded functions, which a stray mass in a far tail hardly moves. Each is scaled
+    to change by one with a unit shift, or stretch, of that normal.
+    """
+    p, u = pt.special.softmax(nu, axis=-1), cells.centres
+    location = (stats.norm.cdf(u) - 0.5) * 2 * np.sqrt(np.pi)
+    spread = 2 - np.sqrt(8) * np.exp(-(u**2) / 2)
+    for suffix, values in (("location", location), ("spread", spread)):
+        pm.Normal(f"{name}_{suffix}", WeightedSums.of(p, values), PIN_SD, observed=0.0)
