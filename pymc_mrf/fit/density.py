@@ -1,6 +1,8 @@
 """`fit_density`: from data of any kind to a posterior density in one call."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,18 @@ from pymc_mrf.domains.inputs import as_floats
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.circular import fit_circular
-from pymc_mrf.fit.groups import GroupedFits, fit_groups
+from pymc_mrf.fit.groups import Grouping, fit_groups
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.reading import Data
 from pymc_mrf.fit.selection import with_best_prior
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.surface import fit_surface
-from pymc_mrf.report import CircularFit, DensityFit, SurfaceFit
+from pymc_mrf.report import CircularFit, ConditionalFit, DensityFit, GroupedFits, SurfaceFit
 
 LINE_ARGUMENTS = (
     *("constraints", "guess", "survey_weights", "effective_n", "censored", "truncated"),
-    *("intervals", "brackets", "counts", "mean", "mean_error", "point_masses", "prior_only", "by"),
+    *("intervals", "brackets", "counts", "mean", "mean_error", "point_masses", "prior_only"),
+    *Grouping._fields,
 )
 
 
@@ -47,6 +50,9 @@ def fit_density(
     point_masses: ArrayLike = (),
     prior_only: bool = False,
     by: ArrayLike | None = None,
+    covariates: Any = None,
+    pool: bool | None = None,
+    executor: Executor | None = None,
     label: str | tuple[str, str] | None = None,
     draws: int = 1000,
     tune: int | None = None,
@@ -54,7 +60,7 @@ def fit_density(
     cores: int = 1,
     random_seed: Any = None,
     progressbar: bool = False,
-) -> DensityFit | GroupedFits | SurfaceFit | CircularFit:
+) -> DensityFit | GroupedFits | ConditionalFit | SurfaceFit | CircularFit:
     """Estimate a density, with its uncertainty, from values, intervals or a table of brackets.
 
     Two columns give a `SurfaceFit`, and a `period` gives a `CircularFit`. Both take `cells` as a
@@ -106,8 +112,16 @@ def fit_density(
     prior_only : bool
         Use the data only to choose the cells, and sample from the prior.
     by : array_like, optional
-        A group for each row of `x` or `intervals`. Each group is fitted on its own, and
-        `fit[group]` is its result.
+        A group for each row of `x` or `intervals`. `fit[group]` is one group's result, and
+        `fit.contrast` compares them.
+    covariates : DataFrame, mapping or array_like, optional
+        Columns of numbers or categories, each with a smooth effect on the log density.
+        `fit.at(age=40)` is the result at some of their values.
+    pool : bool, optional
+        Whether the groups share a field, from which each deviates as far as the data support.
+        By default they do, unless an option rules it out, which a note then says.
+    executor : concurrent.futures.Executor, optional
+        Fit the groups separately through this. For Dask, pass `client.get_executor()`.
     label : str, optional
         The variable's name in plots, by default that of `x`.
     draws, tune, chains, cores, random_seed, progressbar
@@ -147,14 +161,20 @@ def fit_density(
     setting = Setting.read(
         support, cells, guess, as_constraints(constraints), point_masses, brackets
     )
-    name = getattr(x, "name", None) if label is None else label
+    name = str((getattr(x, "name", None) if label is None else label) or "x")
+    fit = partial(_fit_one, setting=setting, prior_only=prior_only, label=name)
+    if (grouping := Grouping(by, covariates, pool, executor)).is_given:
+        return fit_groups(fit, data, grouping, setting, prior_only, name, options)
+    return fit(data, options)
 
-    def fit(rows: Data) -> DensityFit:
-        problem = Problem.pose(rows, setting)
-        problem = problem.without_data() if prior_only else with_best_prior(problem, rng)
-        return problem.fit(str(name or "x"), options)
 
-    return fit(data) if by is None else fit_groups(fit, data, by, setting)
+def _fit_one(
+    data: Data, options: dict[str, Any], *, setting: Setting, prior_only: bool, label: str
+) -> DensityFit:
+    problem = Problem.pose(data, setting)
+    if prior_only:
+        return problem.without_data().fit(label, options)
+    return with_best_prior(problem, options["random_seed"]).fit(label, options)
 
 
 def _refuse_line_arguments(arguments: dict[str, Any], circular: bool) -> None:
