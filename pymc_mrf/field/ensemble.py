@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,13 +13,14 @@ from pymc_mrf.field.moves.state import SMOOTHING
 from pymc_mrf.field.moves.sweep import sweep
 from pymc_mrf.field.sampler import LONG_TURN, FieldSampler
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
-from pymc_mrf.mcmc.scalar import Independent, RandomWalk
+from pymc_mrf.mcmc.scalar import LONG_OVERSHOOT, Independent, RandomWalk
 
 PROBES = 24
 PROFILES = 12
-# A joint jump costs one factorisation, but is refused if any of its scalars is misjudged.
-MAX_JOINT = 2
+# A joint jump costs one factorisation, but is refused if either of its scalars is misjudged.
 JOINT_ACCEPTANCE = 0.75
+# Overshooting slows the spreads, which R-hat would notice in a shorter chain.
+LONG_RUN = 5000
 
 
 class Hyperparameters(Protocol):
@@ -108,6 +110,8 @@ class Ensemble:
         self._set_gain(0.0)
         for jump in self.jumps:
             jump.antithetic = self.warmup.has_room()
+            if self.warmup.draws >= LONG_RUN:
+                jump.overshoot = LONG_OVERSHOOT
         for sampler in self.samplers:
             if self.warmup.has_room():
                 sampler.set_tuning("turn", LONG_TURN)
@@ -168,24 +172,34 @@ class Ensemble:
             hyper.theta[j] = old
             if jump.scale > 0 and np.isfinite(heights).any():
                 jump.profiles.append(heights)
+        for pair in (group for group in self._groups if len(group) == 2):
+            old, scales, twist = hyper.theta[pair], [self.jumps[j].scale for j in pair], 0.0
+            for signs in product((-1, 1), repeat=2):
+                hyper.theta[pair] = old + np.multiply(signs, scales)
+                twist += math.prod(signs) * float(sum(self._propose(hyper, pair[0], True))) / 4
+            hyper.theta[pair] = old
+            if math.isfinite(twist):
+                self.jumps[pair[0]].twists.append(twist)
 
     def _plan_jumps(self) -> None:
-        """Let scalars of the same fields jump together, while each is well described."""
+        """Let two scalars of the same fields jump together, while each is well described."""
         self._jumping, jumps = [], self.jumps
         for group in self._groups:
             close = all(
                 jumps[j].quantiles and jumps[j].acceptance > JOINT_ACCEPTANCE for j in group
             )
             apart = [[j] for j in group if jumps[j].scale > 0]
-            self._jumping += [group] if close and len(group) <= MAX_JOINT else apart
+            self._jumping += [group] if close and len(group) == 2 else apart
 
     def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
         rest = hyper.log_rest(self._fields) if self._rest is None else self._rest
         for group in self._jumping:
             rest = self._try(hyper, group, self.jumps, True, rest)
         for group in self._groups:
+            # A joint jump is refused for either scalar, so they share the walks that follow it.
+            share = 2 if len(group) == 2 and group in self._jumping else 1
             for j in group:
-                if self.gain or self.rng.random() > self.jumps[j].acceptance:
+                if self.gain or share * self.rng.random() < 1 - self.jumps[j].acceptance:
                     rest = self._try(hyper, [j], self.carried, True, rest)
         # These come last, since they integrate out the local precisions that the others use.
         for j in self._walking:
@@ -212,12 +226,14 @@ class Ensemble:
         carry: bool,
         rest: float,
     ) -> float:
-        """Make one Metropolis update of scalars with the same fields; return the new `log_rest`."""
-        theta, old, hastings = hyper.theta, hyper.theta.tolist(), 0.0
-        for j in group:
-            theta[j], ratio = movers[j].propose(old[j], self.rng)
-            hastings += ratio
-        log_ratio, proposed = self._propose(hyper, group[0], carry)
+        """Make a Metropolis update of one scalar, or a jump of two; return the new `log_rest`."""
+        theta, old, i, j = hyper.theta, hyper.theta.tolist(), group[0], group[-1]
+        if i == j:
+            theta[j], hastings = movers[j].propose(old[j], self.rng)
+        else:
+            first, second = self.jumps[i], self.jumps[j]
+            theta[i], theta[j], hastings = first.propose_with(second, old[i], old[j], self.rng)
+        log_ratio, proposed = self._propose(hyper, i, carry)
         log_ratio += hastings + proposed - rest
         probability = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0))
         tally = self.samplers[0].chain.tally
@@ -228,7 +244,7 @@ class Ensemble:
         if self.rng.random() >= probability:
             theta[:] = old
             return rest
-        for index in hyper.drives[group[0]]:
+        for index in hyper.drives[i]:
             accept_smoothing(self.samplers[index].handle)
             self._outputs[index][:] = self._fields[index]
         return proposed

@@ -14,6 +14,7 @@ from pymc_mrf.field.moves import frames, target
 from pymc_mrf.field.moves.state import (
     GIBBS,
     HAMILTONIAN,
+    LEVEL,
     MOVES,
     TUNING,
     Chain,
@@ -206,6 +207,9 @@ class FieldSampler:
         else:
             steps = min(TURN / tuning["step_size"], 100)
             tuning["segments"], tuning["sites"] = steps / 20, steps / 40
+            if built.has_outcomes and MOVES[LEVEL] in self.moves:
+                # It reads every row twice, and adds nothing to a trajectory of a step or two.
+                tuning["enabled"][LEVEL] = steps > 2
             if built.markov and not self._walls.folds.order:
                 tuning["sites"] += size * np.clip((steps - 8) / 40, 0, 1)
 

@@ -1,4 +1,4 @@
-"""Self-tuning Metropolis proposals for one real number."""
+"""Self-tuning Metropolis proposals for one real number, or two."""
 
 import math
 from bisect import bisect
@@ -11,8 +11,8 @@ from scipy.special import ndtr, softmax
 TARGET_ACCEPTANCE = 0.4
 TAIL_DF = 4
 OVERSHOOT = 0.6
-# As far as the field's long trajectories go. Only a close fit can afford it.
-LONG_OVERSHOOT = 0.73
+# With a few refusals, this reaches about as far as the field's long trajectories.
+LONG_OVERSHOOT = 0.85
 PROFILE_GRID = np.linspace(-6, 6, 19)
 """Where to measure a log density, in standard deviations."""
 SCORE_STEP, SCORE_REACH = 0.1, 4.0
@@ -67,10 +67,15 @@ class Independent:
     acceptance: float = 0.0
     antithetic: bool = False
     """Propose on the far side of the centre, by a step that leaves the fitted normal invariant."""
+    overshoot: float = OVERSHOOT
+    """How far across, once the `quantiles` are known."""
     seen: list[float] = field(default_factory=list)
     profiles: list[list[float]] = field(default_factory=list)
     """Log densities on the `grid`, each given one state of all else."""
     quantiles: Quantiles | None = None
+    twists: list[float] = field(default_factory=list)
+    """Mixed second derivatives of the log density with a partner's, in standard deviations."""
+    correlation: float = 0.0
 
     @property
     def grid(self) -> np.ndarray:
@@ -80,7 +85,7 @@ class Independent:
         """Return a proposal and its log Hastings ratio."""
         if self.quantiles is not None:
             old, old_slope = self.quantiles.score(value)
-            new = _across(old, LONG_OVERSHOOT if self.antithetic else 0.0, rng)
+            new = _across(old, self.overshoot * self.antithetic, rng)
             value, slope = self.quantiles.value(new)
             return value, (new * new - old * old) / 2 + math.log(slope / old_slope)
         old = (value - self.centre) / self.scale
@@ -91,6 +96,21 @@ class Independent:
         ratio = (TAIL_DF + 1) / 2 * math.log((TAIL_DF + new**2) / (TAIL_DF + old**2))
         return self.centre + self.scale * new, ratio
 
+    def propose_with(
+        self, partner: "Independent", value: float, other: float, rng: np.random.Generator
+    ) -> tuple[float, float, float]:
+        """Return proposals for both, whose scores are correlated, and their log Hastings ratio."""
+        assert self.quantiles is not None and partner.quantiles is not None
+        (u, slope), (v, other_slope) = self.quantiles.score(value), partner.quantiles.score(other)
+        rho, overshoot = self.correlation, self.overshoot * self.antithetic
+        apart = math.sqrt(1 - rho * rho)
+        w, before = (v - rho * u) / apart, slope * other_slope
+        new_u, new_w = _across(u, overshoot, rng), _across(w, overshoot, rng)
+        value, slope = self.quantiles.value(new_u)
+        other, other_slope = partner.quantiles.value(rho * new_u + apart * new_w)
+        squares = new_u * new_u + new_w * new_w - u * u - w * w
+        return value, other, squares / 2 + math.log(slope * other_slope / before)
+
     def tune(self, probability: float, gain: float) -> None:
         self.acceptance += gain * (probability - self.acceptance)
 
@@ -99,6 +119,10 @@ class Independent:
             self.quantiles, self.profiles = Quantiles(self.grid, np.array(self.profiles)), []
         elif self.acceptance < 0.5:
             self.quantiles = None
+        if self.twists:
+            # Under a normal, the twist is rho / (1 - rho^2).
+            twist, self.twists = float(np.median(self.twists)), []
+            self.correlation = float(np.clip(2 * twist / (1 + math.hypot(1, 2 * twist)), -0.9, 0.9))
         recent = self.seen[len(self.seen) // 3 :]
         self.centre, self.scale = float(np.mean(recent)), float(np.std(recent))
 

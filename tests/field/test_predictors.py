@@ -181,6 +181,23 @@ def test_without_information_a_hierarchy_and_the_precision_keep_their_priors():
     assert_follows(found, stats.norm(0, [1, 1, 2**0.5, 2**0.5]))
 
 
+def test_a_precision_and_a_noise_that_jump_together_are_exact():
+    with pm.Model() as model:
+        nu = cases.field("normal level", precision=pm.LogNormal("tau", 0, 0.8))
+        normal(nu[INDEX], pm.LogNormal("sigma", 0, 0.5))
+        step = mrf.SegmentRescaleMetropolis(model.free_RVs)
+    draws = sample(model, step=step)
+    assert step._run._jumping == [[0, 1]]
+    prior = cases.exact_prior("normal level")
+
+    def rest(nu, log_tau, log_sigma):
+        scaling = prior.quadratic(nu - np.log(prior.centre)) * np.expm1(log_tau) + 1.5 * log_tau
+        return scaling - (log_tau / 0.8) ** 2 / 2 + log_likelihood("normal", nu, 0, log_sigma)
+
+    found = np.column_stack([draws["nu"], np.log(draws["tau"]), np.log(draws["sigma"])])
+    assert_matches(found, prior.posterior(rest, extra=2))
+
+
 def check_moves_alone(family, case, move="smoothing"):
     """Under "level", which changes no contrast, the noise is moved with the field held still."""
     model, reference = build(PLAIN[family], case), exact(family, case)

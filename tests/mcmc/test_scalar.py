@@ -34,3 +34,17 @@ def test_quantiles_follow_the_density_and_invert_beyond_their_knots():
     values = np.array([quantiles.value(score)[0] for score in scores])
     np.testing.assert_allclose([quantiles.score(value)[0] for value in values], scores)
     np.testing.assert_allclose(TARGET.cdf(values), stats.norm.cdf(scores), atol=0.002)
+
+
+@pytest.mark.parametrize("antithetic", [False, True])
+def test_a_correlated_pair_of_proposals_leaves_its_target_invariant(antithetic):
+    rng, first = np.random.default_rng(0), Independent(quantiles=ROUGH, antithetic=antithetic)
+    first.correlation, second = 0.5, Independent(quantiles=ROUGH)
+    start = TARGET.rvs((20_000, 2), random_state=rng)
+    drawn = np.array([first.propose_with(second, *pair, rng) for pair in start.tolist()])
+    log_ratio = (TARGET.logpdf(drawn[:, :2]) - TARGET.logpdf(start)).sum(axis=1) + drawn[:, 2]
+    accepted = np.log(rng.random(len(start))) < log_ratio
+    ends = np.where(accepted[:, None], drawn[:, :2], start)
+    assert accepted.mean() > 0.25
+    assert stats.kstest(ends.ravel(), TARGET.cdf).pvalue > 1e-3
+    assert abs(np.corrcoef(ends.T)[0, 1]) < 4 / np.sqrt(len(ends))
