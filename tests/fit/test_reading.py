@@ -90,7 +90,7 @@ TABLE = {"brackets": [0, 1, INF], "counts": [300, 400]}
         ({"x": np.ma.array([1, 2, 3], mask=[0, 1, 0])}, "1 of 3 values of x .* position 1"),
         ({"x": pd.Series([1, None, 3], dtype="Int64")}, "1 of 3 values of x .* position 1"),
         ({"x": [1, "2", 3]}, "1 of 3 values of x are not numbers.* position 1"),
-        ({"x": np.ones((3, 2))}, "one column"),
+        ({"x": np.ones((3, 3))}, "one column"),
         ({"x": [2.0] * 5}, "All the values equal 2.*support"),
         ({"x": []}, "no data.*support"),
         (X | {"support": (0, 3)}, "1 of 3 values of x are outside the support.* position 2"),
