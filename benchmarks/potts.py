@@ -144,7 +144,7 @@ def prior():
             risks, step = block(kind, graph, k=k)
             mrf.RegionCounts("y", risks, 1.0, observed=np.full(len(graph), np.nan))
             options = {"tune": 150, "chains": 1, "var_names": ["k", "psi"], "random_seed": 1}
-            draws = 10_000 if kind == "potts" else 1500
+            draws = 40_000 if kind == "potts" else 1500
             found = pm.sample(draws, step=step(warn_at_cap=False), **options, **QUIET).posterior
         chances = softmax(log_weights_of_k(k, None))
         counts = np.flatnonzero(chances > 0.02) + 1
