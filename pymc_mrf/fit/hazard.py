@@ -12,7 +12,6 @@ from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.lifetimes import LifeTable, Subjects
 from pymc_mrf.fit.line_model import (
-    is_adaptive,
     name_of,
     require_one_order,
     sample_curve,
@@ -35,7 +34,7 @@ def fit_hazard(
     deaths: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
     constraints: Sequence[Constraint] | Constraint = (),
-    adaptive: bool | None = None,
+    adaptive: bool = False,
     prior: Literal["smooth", "gamma-process"] = "smooth",
     guess: Any = None,
     strength: float | None = None,
@@ -67,9 +66,8 @@ def fit_hazard(
         and the time at risk in each, or in each of finer `cells`.
     constraints : sequence of Increasing, Decreasing, LogConcave and Unimodal
         Shapes that the hazard is known to have.
-    adaptive : bool, optional
-        Let the log hazard bend sharply in a few places. By default it may under constraints,
-        and in a table with no finer `cells`.
+    adaptive : bool
+        Let the log hazard bend sharply in a few places.
     prior : {"smooth", "gamma-process"}
         A log hazard of learned smoothness, or independent gamma increments of the cumulative one.
     guess, strength : optional
@@ -91,17 +89,13 @@ def fit_hazard(
     """
     rows = {"durations": durations, "event_observed": event_observed, "entry": entry}
     table = {"brackets": brackets, "deaths": deaths, "exposure": exposure}
-    data = _read(
-        rows | {"covariates": covariates}, table, cells, is_adaptive(adaptive, constraints)
-    )
+    data = _read(rows | {"covariates": covariates}, table, cells, adaptive)
     shapes = as_constraints(constraints, data.clock)
     _require_prior(prior, {"guess": guess, "strength": strength}, bool(shapes or adaptive))
     with data.covariates.model(data.cells) as model:
         if prior == "smooth":
-            if adaptive is None and isinstance(data, LifeTable):
-                adaptive = not data.is_grouped
-            bends = is_adaptive(adaptive, shapes)
-            nu = smooth_field(data.cells, np.log(data.rate), shapes, bends, data.axis, data.breaks)
+            level = np.log(data.rate)
+            nu = smooth_field(data.cells, level, shapes, adaptive, data.axis, data.breaks)
         else:
             masses = _guessed_masses(data.cells, data.rate if guess is None else guess)
             worth = positive_number(1 if strength is None else strength, "strength")

@@ -10,7 +10,7 @@ from pymc_mrf.domains.times import Clock, read_events
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.counts import PoissonCounts
 from pymc_mrf.fit.line_cells import Steps, read_cells, spread_edges
-from pymc_mrf.fit.line_model import Covariates, is_adaptive, name_of, sample_curve, smooth_field
+from pymc_mrf.fit.line_model import Covariates, name_of, sample_curve, smooth_field
 from pymc_mrf.report.intensity import IntensityFit
 from pymc_mrf.report.line import Shown
 from pymc_mrf.report.line_draws import named
@@ -26,7 +26,7 @@ def fit_intensity(
     window: Any,
     *,
     constraints: Sequence[Constraint] | Constraint = (),
-    adaptive: bool | None = None,
+    adaptive: bool = False,
     cells: Any = None,
     label: Any = None,
     draws: int = 1000,
@@ -46,8 +46,8 @@ def fit_intensity(
         Where events would have been recorded, ends included.
     constraints : sequence of Increasing, Decreasing, LogConcave and Unimodal
         Shapes that an intensity in time is known to have.
-    adaptive : bool, optional
-        Let an intensity in time bend sharply in a few places. By default it may under constraints.
+    adaptive : bool
+        Let an intensity in time bend sharply in a few places.
     cells : optional
         How many cells to choose. In time it may also be a `Partition` of the window or its edges,
         and in the plane a `Grid`.
@@ -71,7 +71,6 @@ def fit_intensity(
 
         return fit_planar_intensity(events, window, cells=cells, label=label, options=options)
 
-    adaptive = is_adaptive(adaptive, constraints)
     clock, times, ends = read_events(events, window, "events")
     cells, counts, notes = _count(times, ends, read_cells(cells, clock, adaptive), clock)
     level = np.log((times.size + 0.5) / np.ptp(cells.edges))

@@ -129,22 +129,16 @@ class LifeTable(NamedTuple):
 
     @property
     def breaks(self) -> tuple[float, ...]:
-        """A narrow first bracket from birth is infancy, which finer cells must not smooth over."""
-        edges, widths = self.brackets.edges, self.brackets.widths
-        is_infancy = edges[0] == 0 and widths.size > 3 and widths[0] <= widths[1] / 2
-        return (edges[1],) * bool(
-            is_infancy and self.is_grouped and edges[1] == self.cells.edges[1]
-        )
-
-    @property
-    def is_grouped(self) -> bool:
-        return not np.array_equal(self.brackets.edges, self.cells.edges)
+        """Set infancy apart: smoothing over so sharp a fall would roughen all other ages."""
+        edges, rates = self.cells.edges, self.shown["hazard"][1]
+        begins = edges.size > 5 and edges[0] == 0 and edges[1] == self.brackets.edges[1]
+        return (edges[1],) if begins and rates.size > 1 and rates[0] > 3 * rates[1] else ()
 
     def describe(self) -> str:
         return f"{self.deaths.sum():,.0f} deaths in {len(self.brackets)} brackets"
 
     def observe(self, nu: TensorVariable) -> None:
-        brackets = self.brackets if self.is_grouped else None
+        brackets = None if self.brackets is self.cells else self.brackets
         exposure = self.exposure / self.cells.geometry.scale
         PoissonCounts("deaths", nu, self.cells, brackets, exposure=exposure, observed=self.deaths)
 

@@ -14,7 +14,7 @@ from xarray import DataTree
 from pymc_mrf.domains.inputs import as_sample
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.conditioning import KnownShape
-from pymc_mrf.field.constraints import Constraint, LogConcave, as_constraints
+from pymc_mrf.field.constraints import Constraint, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.line_cells import Axis
 from pymc_mrf.fit.map_data import named_columns
@@ -25,11 +25,6 @@ SLOPE_SD = 2.5
 MAX_COVARIATES = 200
 # At unit precision, on an axis of unit length, the curve strays from its trend by a little under 1.
 WEIGHTS = {"curvature": 0.05, "third": 0.001}
-
-
-def is_adaptive(adaptive: bool | None, constraints: Any) -> bool:
-    """Normal bends keep away from the edge of a constraint, and so would tilt every plateau."""
-    return bool(as_constraints(constraints) if adaptive is None else adaptive)
 
 
 def smooth_field(

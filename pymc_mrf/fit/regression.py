@@ -16,7 +16,6 @@ from pymc_mrf.fit.line_cells import Axis, centred_on, fenced_axis, read_cells, s
 from pymc_mrf.fit.line_model import (
     Covariates,
     column,
-    is_adaptive,
     name_of,
     require_one_order,
     sample_curve,
@@ -95,7 +94,9 @@ def fit_regression(
     if (distinct := np.unique(places).size) < 2:
         raise ValueError(f"x needs at least two distinct values; it has {distinct}.")
     response = _Response.read(family, y, sizes, places.size)
-    adaptive = is_adaptive(adaptive, constraints)
+    shapes = as_constraints(constraints, clock)
+    # Normal bends keep away from the edge of a constraint, and so would tilt every plateau.
+    adaptive = bool(shapes) if adaptive is None else adaptive
     named, chosen = Covariates.read(covariates, places.size), read_cells(cells, clock, adaptive)
     axis = fenced_axis(places)
     cells = _choose_cells(chosen, places, x_range, clock, axis, response.residual(named))
@@ -103,7 +104,7 @@ def fit_regression(
     response.require_noise(places, index, named)
 
     with named.model(cells) as model:
-        nu = smooth_field(cells, 0.0, as_constraints(constraints, clock), adaptive, axis)
+        nu = smooth_field(cells, 0.0, shapes, adaptive, axis)
         curve = nu[index] - np.log(cells.widths)[index]
         effect = named.effect(response.scale)
         response.observe(response.location + response.scale * curve + effect)
