@@ -5,9 +5,12 @@ standard deviation long to see it.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
+from scipy.linalg import LinAlgError, cholesky_banded
 
+from pymc_mrf.field.contrasts import pad
 from pymc_mrf.field.expansion import Density
 from pymc_mrf.field.moves.state import Expansion
 from pymc_mrf.mcmc.banded import WIDTH
@@ -18,7 +21,7 @@ Gradient = Callable[[np.ndarray], np.ndarray]
 MOST_RESCALING = 100.0
 MAX_NEWTON_STEPS = 200
 NEGLIGIBLE_REMAINDER = 0.6
-TRACE = 0.02
+TRACE = 0.05
 
 
 def differences(gradients: Sequence[Gradient], nudges: np.ndarray) -> np.ndarray:
@@ -65,27 +68,22 @@ def climb(density: Density, start: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def add_curvature(expansion: Expansion, matrix: np.ndarray, first_row: int) -> Expansion:
     """Add a symmetric matrix to an expansion: as a band if it nearly is one, else as columns."""
-    size, diagonal = len(matrix), np.abs(np.diag(matrix))
-    root = np.sqrt(diagonal + 1e-12)
-    # Correlations under a half leave the diagonal a positive remainder.
-    links = np.clip(np.diag(matrix, 1) / (root[:-1] * root[1:]), 0, 0.45)
-    beside = np.diag(links * root[:-1] * root[1:], 1)
-    remainder = (matrix - np.diag(diagonal) - beside - beside.T) / np.sqrt(
-        np.outer(diagonal + 1, diagonal + 1)
-    )
-    if np.linalg.norm(remainder, 2) > NEGLIGIBLE_REMAINDER:
-        scale = np.sqrt(diagonal + 1)
-        values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
-        columns = (vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-4] * scale
-        return expansion._replace(
-            diagonal=expansion.diagonal + TRACE * diagonal,
-            columns=np.vstack([expansion.columns, columns]),
-        )
-    rows = np.zeros((WIDTH, size))
-    rows[0, :-1], rows[1, :-1] = root[:-1], root[1:]
-    weights = np.append(links, 0)
+    diagonal = np.abs(np.diag(matrix))
+    scale = np.sqrt(diagonal + 1)
+    scaled = matrix / np.outer(scale, scale)
+    outside = np.tril(scaled, -WIDTH)
+    if np.linalg.norm(outside + outside.T, 2) < NEGLIGIBLE_REMAINDER:
+        band = np.array([pad(np.diag(matrix, -j), scale.size) for j in range(WIDTH)])
+        band[0] = (1 + TRACE) * diagonal + 1e-6
+        with suppress(LinAlgError):
+            root = cholesky_banded(band, lower=True)
+            return expansion._replace(
+                rows=np.insert(expansion.rows, first_row, root, axis=0),
+                weights=np.insert(expansion.weights, 0, 1.0, axis=0),
+            )
+    values, vectors = np.linalg.eigh(scaled)
+    columns = (vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-4] * scale
     return expansion._replace(
-        diagonal=expansion.diagonal + diagonal * (1 - weights - np.roll(weights, 1)),
-        rows=np.insert(expansion.rows, first_row, rows, axis=0),
-        weights=np.insert(expansion.weights, 0, weights, axis=0),
+        diagonal=expansion.diagonal + TRACE * diagonal,
+        columns=np.vstack([expansion.columns, columns]),
     )

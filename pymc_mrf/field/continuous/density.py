@@ -4,7 +4,7 @@ import numpy as np
 
 from pymc_mrf.field.continuous.moves import joint as kernels
 from pymc_mrf.field.continuous.moves.curve import Curve
-from pymc_mrf.field.continuous.moves.joint import Bins, Joint, Rows, Shear
+from pymc_mrf.field.continuous.moves.joint import Bins, Joint, Priors, Rows, Shear
 from pymc_mrf.field.continuous.outline import Outline
 from pymc_mrf.field.moves.state import Foreign
 from pymc_mrf.mcmc.compiled import pack
@@ -20,6 +20,7 @@ class JointDensity:
         outline: Outline,
         shear: Shear,
         rows: Rows,
+        priors: Priors,
         rest: Reader | None,
         point: Point,
         names: list[str],
@@ -36,7 +37,7 @@ class JointDensity:
         counts, scratch = np.zeros((2, curve.terms.size))
         bins = Bins(self.raw * np.nan, np.zeros(count, np.int32), np.zeros(count), counts)
         vectors = self.raw, both[size:], self.raw_gradient, scratch
-        self.handle = pack(Joint(curve, shear, rows, bins, self._rest, *vectors))
+        self.handle = pack(Joint(curve, shear, rows, priors, bins, self._rest, *vectors))
         self._own_handle = pack(self._own)
         self.read_point(point[names[0]])
 

@@ -20,6 +20,7 @@ from pymc_mrf.field.continuous.terms import (
     distributions,
     no_rows,
     sees_level,
+    usual_prior,
 )
 from pymc_mrf.field.distribution import Pinned, is_field, layout_of
 from pymc_mrf.field.evidence import Evidence
@@ -79,7 +80,10 @@ class ContinuousReading(FieldReading):
         self.compiled: LinearRows | None = None
         with suppress(NotLinearError):
             self.compiled = LinearRows(coordinates, lead, options)
-        self.uncompiled = [t for t in self.joint_terms if not (self.compiled and t is lead)]
+        usual = {v: prior for v in coordinates.rvs if (prior := usual_prior(model, v))}
+        self.priors = coordinates.priors(usual)
+        compiled = [*usual, lead] if self.compiled else [*usual]
+        self.uncompiled = [term for term in self.joint_terms if term not in compiled]
         self.rest = None
         if self.uncompiled:
             total = model.logp(self.uncompiled)
@@ -92,7 +96,7 @@ class ContinuousReading(FieldReading):
         shear = self.shear.find()
         rows = self.compiled.rows(shear) if self.compiled else no_rows(self.coordinates.size)
         names = [self.name, *self.coordinates.names]
-        density = JointDensity(self.outline, shear, rows, self.rest, point, names)
+        density = JointDensity(self.outline, shear, rows, self.priors, self.rest, point, names)
         (values,), (evidence,) = self.members(), self.evidence(point)
         count, masks = sum(map(self._size, self.uses)), (self.latent, self.latent_scales)
         return [JointSampler(self.layout, values, evidence, moves, rng, density, count, *masks)]

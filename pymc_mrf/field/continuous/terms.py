@@ -1,6 +1,7 @@
 """Find a field's distributions in a model, and read their location and scale as arrays."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -10,12 +11,14 @@ from pymc.distributions.transforms import log
 from pytensor import scalar
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import NormalRV
 
 from pymc_mrf.domains.inputs import as_finite, refuse
 from pymc_mrf.field.continuous.distribution import FieldDistributionRV
-from pymc_mrf.field.continuous.moves.joint import Rows, Shear
+from pymc_mrf.field.continuous.moves.joint import Priors, Rows, Shear
+from pymc_mrf.field.hyperparameters import closed_form_prior
 from pymc_mrf.field.recognition import operands, unwrap
-from pymc_mrf.mcmc.graphs import Reader, parents
+from pymc_mrf.mcmc.graphs import Reader, current_value, named_data, parents
 from pymc_mrf.mcmc.linear import LinearReader, NotLinearError
 from pymc_mrf.mcmc.step import Point
 
@@ -49,6 +52,22 @@ def sees_level(model: Model, term: Variable, nu: Variable) -> bool:
     return nu in set(ancestors(starts, blockers=blockers))
 
 
+def usual_prior(model: Model, rv: Variable) -> tuple[Any, ...] | None:
+    """Return a fixed normal prior, or a usual one of a positive scalar, as entries of `Priors`."""
+    parameters, known = rv.owner.inputs[2:], closed_form_prior(model, rv)
+    if isinstance(known, partial):
+        *shape_and_power, last = known.args[1:]
+        if len(shape_and_power) == 2:
+            return last, 0, *shape_and_power
+        return *shape_and_power, last**-2, 0, 0
+    is_normal = isinstance(rv.owner.op, NormalRV) and model.rvs_to_transforms[rv] is None
+    if not is_normal or parents(model, parameters) or named_data(parameters):
+        return None
+    mean, sigma = (np.asarray(current_value(value), float) for value in parameters)
+    refuse(~(sigma > 0), sigma, f"the sigma of {rv.name}", "zero or negative")
+    return mean, sigma**-2, 0, 0
+
+
 class Coordinates:
     """Some variables' sampled values, end to end in one vector."""
 
@@ -62,6 +81,13 @@ class Coordinates:
 
     def mask(self, rvs: Any) -> np.ndarray:
         return np.repeat([rv in rvs for rv in self.rvs], [*map(len, self.places.values())]) > 0
+
+    def priors(self, usual: Mapping[Variable, tuple[Any, ...]]) -> Priors:
+        table = np.zeros((len(Priors._fields), self.size))
+        for rv, entries in usual.items():
+            for row, entry in zip(table, entries, strict=True):
+                row[self.places[rv]] = np.broadcast_to(entry, self.shapes[rv]).ravel()
+        return Priors(*table)
 
     def vector(self, point: Point) -> np.ndarray:
         return np.concatenate([[], *(point[name].ravel() for name in self.names)])

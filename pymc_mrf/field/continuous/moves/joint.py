@@ -53,6 +53,15 @@ class Rows(NamedTuple):
     """Whether the shear keeps their places on the curve as they are."""
 
 
+class Priors(NamedTuple):
+    """With `d = theta - mean`, the terms `shape d - exp(power d) - precision d^2 / 2`."""
+
+    mean: np.ndarray
+    precision: np.ndarray
+    shape: np.ndarray
+    power: np.ndarray
+
+
 class Bins(NamedTuple):
     """The rows on the curve, as they were at `raw`."""
 
@@ -67,9 +76,10 @@ class Joint(NamedTuple):
     curve: Curve
     shear: Shear
     rows: Rows
+    priors: Priors
     bins: Bins
     rest: Foreign
-    """All but the rows. It reads `theta` too, whose gradient follows the field's."""
+    """All but the rows and the priors. It reads `theta` too, whose gradient follows the field's."""
     raw: np.ndarray
     theta: np.ndarray
     raw_gradient: np.ndarray
@@ -161,6 +171,17 @@ def _place_rows(joint: Joint, log_factor: float, gradient: np.ndarray) -> tuple[
 
 
 @kernel
+def _log_priors(priors: Priors, theta: np.ndarray, gradient: np.ndarray) -> float:
+    total = 0.0
+    for a in range(theta.size):
+        away, power = theta[a] - priors.mean[a], priors.power[a]
+        wall = np.exp(power * away) if power else 0.0
+        total += away * (priors.shape[a] - priors.precision[a] * away / 2) - wall
+        gradient[a] += priors.shape[a] - priors.precision[a] * away - power * wall
+    return total
+
+
+@kernel
 def _is_binned(joint: Joint) -> bool:
     for a in range(joint.raw.size):
         if joint.raw[a] != joint.bins.raw[a]:
@@ -179,6 +200,7 @@ def log_joint(joint: Joint, field: Foreign, in_raw: bool) -> None:
     gradient, slopes = joint.raw_gradient, joint.scratch
     copy(rest.gradient[: field.x.size], field.gradient)
     copy(rest.gradient[field.x.size :], gradient)
+    total = rest.value[0] + _log_priors(joint.priors, joint.theta, gradient)
     log_factor = summary[LOG_SPREAD] - dot(joint.rows.log_scale, joint.theta)
     on_centre = on_spread = 0.0
     if in_raw or not _is_binned(joint):
@@ -190,7 +212,7 @@ def log_joint(joint: Joint, field: Foreign, in_raw: bool) -> None:
     add_scaled(on_spread + dot(shear.stretch, gradient), curve.slopes[LOG_SPREAD], slopes)
     pull_terms(curve, slopes, field.gradient)
     add_scaled(on_shift * summary[CENTRE], shear.log_scale, gradient)
-    field.value[0] = rest.value[0] + dot(counts, curve.terms)
+    field.value[0] = total + dot(counts, curve.terms)
     field.value[0] += count * (log_factor - summary[LOG_TOTAL])
     for side in range(2):
         if counts[counts.size - 2 + side] < 0.0 and not curve.outline.open_ends[side]:
