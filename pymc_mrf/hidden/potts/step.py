@@ -1,10 +1,8 @@
 """`PottsClusterStep`, the step of a Potts field."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from pymc import Model
 from pymc.step_methods import STEP_METHODS
 from scipy import sparse
 
@@ -12,13 +10,14 @@ from pymc_mrf.hidden.potts.distribution import FAMILY
 from pymc_mrf.hidden.potts.moves.clusters import Clusters, Edges, Index
 from pymc_mrf.hidden.potts.moves.sweep import MOVES, Interaction, Neighbours, Potts, sweep
 from pymc_mrf.hidden.potts.normaliser import log_bond_weight
-from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun
-from pymc_mrf.mcmc.blocks import Block, BlockStep
+from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun, RegionStep
 from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mcmc.step import Point, Run
 
 
 class PottsPlan(RegionPlan):
+    known_moves = MOVES
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.edges: Edges = self.laws["allocation"].edges
@@ -74,7 +73,7 @@ class PottsRun(RegionRun):
             sweep(self.handle, count // self.unit)
 
 
-class PottsClusterStep(BlockStep):
+class PottsClusterStep(RegionStep):
     """The step that `pm.sample` assigns to a `PottsField`.
 
     Parameters
@@ -90,21 +89,12 @@ class PottsClusterStep(BlockStep):
     name = "potts_cluster"
     family = FAMILY
     roles = ("k", "levels", "allocation")
-    takes_others = True
+    plan_type = PottsPlan
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
         "potts_jump_rate": (float, []),
         "potts_sweeps": (int, []),
     }
     progress: ClassVar = {"potts_jump_rate": "Jumps of k"}
-
-    def plan(
-        self,
-        model: Model,
-        block: Block,
-        compile_kwargs: dict[str, Any],
-        moves: Sequence[str] | str = MOVES,
-    ) -> PottsPlan:
-        return PottsPlan(model, block, compile_kwargs, moves, MOVES)
 
 
 STEP_METHODS.append(PottsClusterStep)

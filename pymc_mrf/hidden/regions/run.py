@@ -13,24 +13,26 @@ from pymc_mrf.hidden.regions.counts import Regions
 from pymc_mrf.hidden.regions.parts import Uniform
 from pymc_mrf.hidden.regions.reading import CountReader
 from pymc_mrf.mcmc.adaptation import Warmup
-from pymc_mrf.mcmc.blocks import Block, law_of, parameters_of
+from pymc_mrf.mcmc.blocks import Block, BlockStep, law_of, parameters_of
 from pymc_mrf.mcmc.step import Point
 
 PROBED_REGIONS = 32
 
 
 class RegionPlan:
-    """A block as its step reads it. `moves` says which of `known` are used."""
+    """A block as its step reads it. `moves` says which of `known_moves` are used."""
+
+    known_moves: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
         model: Model,
         block: Block,
         compile_kwargs: dict[str, Any],
-        moves: Sequence[str] | str,
-        known: Sequence[str],
+        moves: Sequence[str] | str | None,
     ) -> None:
-        chosen = {moves} if isinstance(moves, str) else set(moves)
+        known = self.known_moves
+        chosen = {moves} if isinstance(moves, str) else set(known if moves is None else moves)
         if chosen - set(known):
             raise ValueError(f"moves must be some of {known}; got {moves!r}.")
         self.moves = np.array([name in chosen for name in known])
@@ -181,3 +183,17 @@ class RegionRun:
 
     def snapshot(self) -> Any:
         return deepcopy((self.warmup, self.tuning))
+
+
+class RegionStep(BlockStep):
+    takes_others = True
+    plan_type: ClassVar[Any]
+
+    def plan(
+        self,
+        model: Model,
+        block: Block,
+        compile_kwargs: dict[str, Any],
+        moves: Sequence[str] | str | None = None,
+    ) -> Any:
+        return self.plan_type(model, block, compile_kwargs, moves)

@@ -1,22 +1,19 @@
 """`SpatialMixtureStep`, the step of a spatial mixture."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from pymc import Model
 from pymc.step_methods import STEP_METHODS
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.special import ndtri
 
-from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun
+from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun, RegionStep
 from pymc_mrf.hidden.spatial.distribution import FAMILY
 from pymc_mrf.hidden.spatial.moves.fields import GAIN, INFORMATION, RIDGE
 from pymc_mrf.hidden.spatial.moves.state import FieldPrior, Mixture, Work
 from pymc_mrf.hidden.spatial.moves.sweep import MOVES, pad, sweep
-from pymc_mrf.mcmc.blocks import Block, BlockStep
 from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mcmc.sparse import Cholesky
 from pymc_mrf.mcmc.step import Point, Run
@@ -26,6 +23,8 @@ RIDGE_SHARE = 0.2
 
 
 class MixturePlan(RegionPlan):
+    known_moves = MOVES
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         law = self.laws["fields"]
@@ -122,7 +121,7 @@ class MixtureRun(RegionRun):
             self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self._factors[1])
 
 
-class SpatialMixtureStep(BlockStep):
+class SpatialMixtureStep(RegionStep):
     """The step that `pm.sample` assigns to a `SpatialMixture`.
 
     Parameters
@@ -138,21 +137,12 @@ class SpatialMixtureStep(BlockStep):
     name = "spatial_mixture"
     family = FAMILY
     roles = ("k", "levels", "fields", "allocation")
-    takes_others = True
+    plan_type = MixturePlan
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
         "spatial_mixture_jump_rate": (float, []),
         "spatial_mixture_sweeps": (int, []),
     }
     progress: ClassVar = {"spatial_mixture_jump_rate": "Jumps of k"}
-
-    def plan(
-        self,
-        model: Model,
-        block: Block,
-        compile_kwargs: dict[str, Any],
-        moves: Sequence[str] | str = MOVES,
-    ) -> MixturePlan:
-        return MixturePlan(model, block, compile_kwargs, moves, MOVES)
 
 
 STEP_METHODS.append(SpatialMixtureStep)

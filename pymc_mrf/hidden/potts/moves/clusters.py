@@ -28,8 +28,8 @@ class Edges(NamedTuple):
     @classmethod
     def of(cls, size: int, left: np.ndarray, right: np.ndarray, weight: np.ndarray) -> "Edges":
         weights, kind = np.unique(weight, return_inverse=True)
-        left, right, kind = (indices.astype(Index) for indices in (left, right, kind))
-        return cls(size, left, right, kind, weights.astype(float))
+        ends = left.astype(Index), right.astype(Index)
+        return cls(size, *ends, kind.astype(Index), weights.astype(float))
 
     @property
     def weight(self) -> np.ndarray:
