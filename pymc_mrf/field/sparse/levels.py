@@ -14,6 +14,8 @@ from pymc_mrf.mcmc.linear import Form
 from pymc_mrf.mcmc.responses import NORMAL, Responses
 
 TOLERANCE = 1e-9
+HOLD_SD = 1e-3
+"""A looser hold would be swamped by the ridge on a stiff field's factor."""
 
 
 class FreeLevels:
@@ -35,12 +37,12 @@ class FreeLevels:
         middles = (self.means.indptr[:-1] + self.means.indptr[1:]) // 2
         self.sites, self.members = self.means.indices[middles], self.directions.T.tocsr()
         held = Form(self.sites.shape, {(): sparse.eye_array(size + 1, format="csr")[self.sites]})
-        self.terms.append(Term(held, Responses.of(NORMAL, np.zeros(self.sites.size), 1)))
+        self.terms.append(Term(held, Responses.of(NORMAL, np.zeros(self.sites.size), HOLD_SD**-2)))
 
     def hold(self, x: np.ndarray, rng: np.random.Generator) -> None:
         """Shift the model's values to the levels at which the chain keeps them."""
         if self.sites.size:
-            x += self.members @ (rng.standard_normal(self.sites.size) - x[self.sites])
+            x += self.members @ (rng.normal(0, HOLD_SD, self.sites.size) - x[self.sites])
 
     def restore(self, x: np.ndarray, rng: np.random.Generator) -> None:
         """Shift the chain's values to levels drawn from their prior."""
