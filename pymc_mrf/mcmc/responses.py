@@ -37,11 +37,23 @@ def _poisson(value: float, exposure: float, predictor: float) -> Terms:
     return value * predictor - mean, value - mean, mean
 
 
+_ATANH = tuple(2 / n for n in range(27, 0, -2))
+
+
+@inlined
+def _log1p(x: float) -> float:
+    """`np.log1p` between 0 and 1, to 14 digits. Unlike libm's, a loop over it is vectorised."""
+    z, series = x / (2.0 + x), 0.0
+    for coefficient in _ATANH:
+        series = series * z * z + coefficient
+    return z * series
+
+
 @inlined
 def _binomial(value: float, trials: float, predictor: float) -> Terms:
     odds = exp(-abs(predictor))
     rarer = odds / (1.0 + odds)
-    total = value * predictor - trials * (max(predictor, 0.0) + np.log1p(odds))
+    total = value * predictor - trials * (max(predictor, 0.0) + _log1p(odds))
     expected = trials * (1.0 - rarer if predictor > 0.0 else rarer)
     return total, value - expected, trials * rarer * (1.0 - rarer)
 
@@ -96,7 +108,11 @@ def log_responses(
         for i in range(value.size):
             term, score[i], information[i] = _normal(value[i], size[i], predictor[i])
             total += term
-    elif responses.family == POISSON and not responses.slack.size:
+    elif responses.family == BINOMIAL:
+        for i in range(value.size):
+            term, score[i], information[i] = _binomial(value[i], size[i], predictor[i])
+            total += term
+    elif not responses.slack.size:
         for i in range(value.size):
             term, score[i], information[i] = _poisson(value[i], size[i], predictor[i])
             total += term
