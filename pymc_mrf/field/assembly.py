@@ -13,7 +13,6 @@ from pymc_mrf.field.moves.state import (
     Bending,
     Bounces,
     Expansion,
-    Foreign,
     Frame,
     Level,
     Stencil,
@@ -21,6 +20,7 @@ from pymc_mrf.field.moves.state import (
     Work,
 )
 from pymc_mrf.mcmc.banded import PAD, WIDTH, Factor
+from pymc_mrf.mcmc.compiled import Foreign
 
 
 def _stencil(size: int, terms: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Stencil:

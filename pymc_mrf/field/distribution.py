@@ -20,6 +20,7 @@ from pymc_mrf.field import arguments
 from pymc_mrf.field.cliques import Clique
 from pymc_mrf.field.constraints import Constraint
 from pymc_mrf.field.layout import QUADRATIC, Layout, Parameters
+from pymc_mrf.field.names import OP_NAME
 from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.parameters import batch_shape, fixed_values, members, refuse_inexact
 from pymc_mrf.field.prior_draws import FieldLaw
@@ -33,15 +34,10 @@ from pymc_mrf.mcmc.python_rv import PythonRV
 
 class FieldRV(PythonRV):
     law: FieldLaw
-    name = "mrf_log_intensity"
+    name = OP_NAME
     signature = "()," + "(k)," * 9 + "(),(),()->(k)"
     dtype = "float64"
     _print_name = ("MRFLogIntensity", "\\operatorname{MRFLogIntensity}")
-
-
-def is_field(variable: Variable) -> bool:
-    op = getattr(variable.owner, "op", None)
-    return isinstance(getattr(op, "core_op", op), FieldRV | GraphFieldRV)
 
 
 def layout_of(variable: Variable) -> Layout | None:

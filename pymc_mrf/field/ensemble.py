@@ -9,10 +9,12 @@ import numpy as np
 
 from pymc_mrf.field.layout import Layout
 from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
-from pymc_mrf.field.moves.state import SMOOTHING
 from pymc_mrf.field.moves.sweep import sweep
-from pymc_mrf.field.sampler import LONG_TURN, FieldSampler
+from pymc_mrf.field.names import SMOOTHING
+from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
+from pymc_mrf.mcmc.compiled import bound
+from pymc_mrf.mcmc.hamiltonian import LONG_TURN
 from pymc_mrf.mcmc.scalar import LONG_OVERSHOOT, Independent, RandomWalk
 
 PROBES = 24
@@ -56,6 +58,7 @@ class Ensemble:
         self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws, sweeps=sweeps)
         self.rng, self.gain = samplers[0].chain.rng, 0.0
         self._is_alone = hyper is None and len(samplers) == 1 and not samplers[0].coefficients.size
+        self._handle = None
         count = 0 if hyper is None else hyper.theta.size
         self.jumps = [Independent() for _ in range(count)]
         self.carried = [RandomWalk() for _ in range(count)]
@@ -77,7 +80,11 @@ class Ensemble:
     def draw(self) -> None:
         """Advance by one draw."""
         if self._is_alone:
-            sweep(self.samplers[0].handle, self.warmup.sweeps)
+            sampler = self.samplers[0]
+            if sampler.handle is not self._handle:
+                self._handle = sampler.handle
+                self._sweeps = bound(sweep, sampler.handle, self.warmup.sweeps)
+            self._sweeps()
             self._outputs[0][:] = self._fields[0]
             return
         for _ in range(self.warmup.sweeps):
@@ -136,7 +143,7 @@ class Ensemble:
             sampler.restore(state)
 
     def _set_gain(self, gain: float) -> None:
-        self.gain = gain
+        self.gain, self._handle = gain, None
         for sampler in self.samplers:
             sampler.set_tuning("gain", gain)
 

@@ -8,16 +8,14 @@ from pymc import Model
 from pytensor.graph.basic import Variable
 
 from pymc_mrf.field.continuous.runs import ContinuousPlan, shapes_a_distribution
-from pymc_mrf.field.distribution import is_field
-from pymc_mrf.field.runs import LinePlan
+from pymc_mrf.field.names import is_field
+from pymc_mrf.field.runs import MAX_BORROWED, LinePlan
 from pymc_mrf.field.sparse.distribution import graph_layout_of
 from pymc_mrf.field.sparse.fields import LineField
 from pymc_mrf.field.sparse.reading import BlockReading, is_coefficient
 from pymc_mrf.field.sparse.runs import BlockPlan
 from pymc_mrf.mcmc.graphs import parents, term_parents
 from pymc_mrf.mcmc.step import Point
-
-MAX_BORROWED = 16
 
 
 def plan_fields(

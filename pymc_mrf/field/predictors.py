@@ -17,11 +17,12 @@ from pymc_mrf.domains.inputs import as_finite, as_non_negative, refuse
 from pymc_mrf.field.evidence import Evidence, require_possible
 from pymc_mrf.field.hazards import CellHazardRV, add_events, cells_of, read_spells
 from pymc_mrf.field.moves.slopes import Slopes, Spells
-from pymc_mrf.field.moves.state import Foreign, Outcomes
+from pymc_mrf.field.moves.state import Outcomes
 from pymc_mrf.field.recognition import operands, unwrap
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.slope_sampler import SlopeSampler
 from pymc_mrf.field.tensors import gradient
+from pymc_mrf.mcmc.compiled import Foreign
 from pymc_mrf.mcmc.graphs import Positive, Reader, parents, share_vector, term_parents
 from pymc_mrf.mcmc.linear import Form, LinearReader, NotLinearError
 from pymc_mrf.mcmc.responses import BINOMIAL, NORMAL, POISSON, Responses

@@ -10,8 +10,8 @@ from pymc_mrf.field.contrasts import difference
 from pymc_mrf.field.ensemble import Ensemble
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.layout import Layout, Parameters
-from pymc_mrf.field.moves.state import MOVES
 from pymc_mrf.field.moves.sweep import sweep
+from pymc_mrf.field.names import MOVES
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import clique_density
 from pymc_mrf.mcmc.banded import PAD, Factor, colour, factorise

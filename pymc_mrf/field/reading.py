@@ -15,9 +15,10 @@ from pytensor.graph.basic import Variable
 from pymc_mrf.field.arguments import support_point
 from pymc_mrf.field.conditioning import ShapeIndicator
 from pymc_mrf.field.constraints import Walls
-from pymc_mrf.field.distribution import Pinned, is_field, layout_of, parameters_of
+from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.layout import BlankLayout, Parameters
+from pymc_mrf.field.names import is_field
 from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.parameters import SCALARS, fixed_values, members, refuse_inexact
 from pymc_mrf.field.predictors import LinearTerm

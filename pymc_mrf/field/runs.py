@@ -13,7 +13,7 @@ from pytensor.tensor.random.basic import NormalRV
 
 from pymc_mrf.field.ensemble import Ensemble
 from pymc_mrf.field.hyperparameters import ModelHyperparameters
-from pymc_mrf.field.moves.state import ACCEPTANCE_STATS
+from pymc_mrf.field.names import ACCEPTANCE_STATS
 from pymc_mrf.field.reading import FieldReading, Smoothing
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.slope_sampler import SlopeSampler

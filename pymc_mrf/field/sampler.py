@@ -11,28 +11,16 @@ from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.expansion import Density, expand, needed_bends
 from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.moves import frames, target
-from pymc_mrf.field.moves.state import (
-    GIBBS,
-    HAMILTONIAN,
-    LEVEL,
-    MOVES,
-    TUNING,
-    Chain,
-    Expansion,
-    Frame,
-    Target,
-)
+from pymc_mrf.field.moves.state import TUNING, Chain, Expansion, Frame, Target
 from pymc_mrf.field.moves.sweep import sweep
+from pymc_mrf.field.names import GIBBS, HAMILTONIAN, LEVEL, MOVES
 from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD, colour
 from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.hamiltonian import TURN
 
 MAX_NEWTON_STEPS = 200
 BARRIER = 0.2
-# A quarter turn gives an independent draw from a Gaussian; a little more offsets rejections.
-TURN = 0.55 * np.pi
-# Overshooting makes successive draws antithetic. That sharpens means and blunts spreads.
-LONG_TURN = 0.76 * np.pi
 ACCEPTANCE = 0.95
 # On few cells one more step costs little beside recording a draw, and spares skewed cells.
 FEW_CELLS, CHEAP_ACCEPTANCE = 100, 0.98

@@ -9,9 +9,7 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
-from pymc_mrf.field.distribution import is_field
-from pymc_mrf.field.moves.state import ACCEPTANCE_STATS, MOVES
-from pymc_mrf.field.plans import plan_fields
+from pymc_mrf.field.names import ACCEPTANCE_STATS, MOVES, is_field
 from pymc_mrf.mcmc.step import CompiledStep, Point, Run
 
 
@@ -46,6 +44,8 @@ class SegmentRescaleMetropolis(CompiledStep):
         rng: Any = None,
         blocked: bool = True,
     ) -> None:
+        from pymc_mrf.field.plans import plan_fields  # loads numba, which importing should not
+
         model = modelcontext(model)
         self.moves = (moves,) if isinstance(moves, str) else tuple(moves)
         if not self.moves or set(self.moves) - set(MOVES):

@@ -1,16 +1,17 @@
 """How kernels are compiled, given their records, and allowed to call back into Python."""
 
+import logging
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from math import factorial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
-from numba.core import cgutils
+from numba import njit, typeof, types
+from numba.core import cgutils, event
 from numba.core.imputils import impl_ret_borrowed
 from numba.experimental import structref
 from numba.extending import intrinsic, overload
@@ -21,6 +22,27 @@ kernel: Callable[[Any], Any] = njit(**_OPTIONS)
 inlined: Callable[[Any], Any] = njit(**_OPTIONS, forceinline=True)
 
 _ROOT = Path(__file__).parents[2]
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first use of a sampler is slow."""
+
+    is_given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        if not self.is_given and module.startswith("pymc_mrf.") and ".moves" in module:
+            self.is_given = True
+            logging.getLogger("pymc_mrf").warning(
+                "pymc_mrf is compiling a sampler. That takes up to a minute, once on each machine."
+            )
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+_NOTICE = _CompileNotice()
+event.register("numba:compile", _NOTICE)
 
 
 @cache
@@ -111,6 +133,11 @@ def pack(record: Any) -> Any:
     return handle
 
 
+def bound(function: Any, *arguments: Any) -> Callable[[], Any]:
+    """Return a call of a kernel on these arguments that skips numba's dispatch on types."""
+    return partial(function.compile(tuple(map(typeof, arguments))), *arguments)
+
+
 def generic(stub: Any) -> Any:
     """Make `stub` a kernel whose body depends on the kind of record that comes first.
 
@@ -161,6 +188,15 @@ def exp(x: float) -> float:
     return (
         0.0 if x < -MAX_EXPONENT else series * _float_from_bits((np.int64(doublings) + 1023) << 52)
     )
+
+
+class Foreign(NamedTuple):
+    """A Python function that reads `x` and fills `value` and `gradient`; address 0 if none."""
+
+    address: int
+    x: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
 
 
 @intrinsic

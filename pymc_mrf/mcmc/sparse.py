@@ -299,18 +299,18 @@ class Cholesky:
     """Factors symmetric SciPy matrices that have entries only where `links` has them."""
 
     def __init__(self, links: sparse.sparray) -> None:
-        self._factor = SparseFactor.empty(Pattern.of(links), 0)
-        self._handle = pack(self._factor)
+        self.factor = SparseFactor.empty(Pattern.of(links), 0)
+        self._handle = pack(self.factor)
 
     def factorise(self, matrix: sparse.sparray) -> float:
         """Return half the log determinant."""
-        entries, values = sparse.tril(matrix, format="coo"), self._factor.values
+        entries, values = sparse.tril(matrix, format="coo"), self.factor.values
         values[:] = 0
-        values[self._factor.pattern.slots(entries.row, entries.col)] = entries.data
+        values[self.factor.pattern.slots(entries.row, entries.col)] = entries.data
         return cholesky(self._handle, 0.0)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """Return a centred normal draw whose precision is the last matrix."""
-        drawn = rng.standard_normal(self._factor.inverse.size)
+        drawn = rng.standard_normal(self.factor.inverse.size)
         colour(self._handle, drawn)
         return drawn

@@ -6,8 +6,7 @@ from pymc_mrf.field.continuous.moves import joint as kernels
 from pymc_mrf.field.continuous.moves.curve import Curve
 from pymc_mrf.field.continuous.moves.joint import Bins, Joint, Priors, Rows, Shear
 from pymc_mrf.field.continuous.outline import Outline
-from pymc_mrf.field.moves.state import Foreign
-from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.compiled import Foreign, pack
 from pymc_mrf.mcmc.graphs import Reader, share_vector
 from pymc_mrf.mcmc.step import Point
 

@@ -22,9 +22,10 @@ from pymc_mrf.field.continuous.terms import (
     sees_level,
     usual_prior,
 )
-from pymc_mrf.field.distribution import Pinned, is_field, layout_of
+from pymc_mrf.field.distribution import Pinned, layout_of
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.hyperparameters import ModelHyperparameters
+from pymc_mrf.field.names import is_field
 from pymc_mrf.field.reading import FieldReading, Smoothing
 from pymc_mrf.field.recognition import Recogniser
 from pymc_mrf.field.runs import LinePlan, LineRun

@@ -17,13 +17,13 @@ from pymc_mrf.field.layout import Layout, Parameters
 from pymc_mrf.field.moves import slopes as moves
 from pymc_mrf.field.moves import target
 from pymc_mrf.field.moves.slopes import Slopes
-from pymc_mrf.field.moves.state import FREE_LEVEL, Foreign, Target
+from pymc_mrf.field.moves.state import FREE_LEVEL, Target
 from pymc_mrf.field.predictors import NO_SPELLS
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.slope_sampler import SlopeSampler, _factorise_dense
 from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD
-from pymc_mrf.mcmc.compiled import pack
+from pymc_mrf.mcmc.compiled import Foreign, pack
 
 CELL_NUDGE = 0.15
 MAX_PROBED_STATES, PROBES_PER_ROUND = 12, 600

@@ -5,32 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.field.moves.frames import draw_gamma_level, log_gamma_draw, shift
-from pymc_mrf.field.moves.state import (
-    BLOCK,
-    FREE_LEVEL,
-    GIBBS,
-    HAMILTONIAN,
-    HINGE,
-    LEVEL,
-    OWN_LEVEL,
-    SEGMENT,
-    TENT,
-    Chain,
-)
+from pymc_mrf.field.moves.state import BLOCK, FREE_LEVEL, HINGE, OWN_LEVEL, TENT, Chain
 from pymc_mrf.field.moves.target import (
     contrast,
     current,
-    decide,
     feasible,
     fill_intensity,
     log_target,
     sum_weights,
 )
+from pymc_mrf.field.names import GIBBS, HAMILTONIAN, LEVEL, SEGMENT
 from pymc_mrf.mcmc.banded import PAD, WIDTH, add_scaled, copy, dot
 from pymc_mrf.mcmc.compiled import MAX_EXPONENT, kernel
+from pymc_mrf.mcmc.hamiltonian import decide
+from pymc_mrf.mcmc.slicing import log_along, slice_step
 
 TARGET_ACCEPTANCE = 0.35
-MAX_SLICE_WIDTHS = 40
 
 
 class Line(NamedTuple):
@@ -100,8 +90,8 @@ def _measure(chain: Chain, start: int, stop: int) -> Line:
     return Line(start, stop, slope, stiffness, 1.0 / np.sqrt(stiffness + other + 1e-4))
 
 
-@kernel
-def log_along(chain: Chain, line: Line, step: float) -> float:
+@log_along.register(Chain)
+def _log_along(chain: Chain, line: Line, step: float) -> float:
     """Move `chain.trial` along the line; return the log target there, up to a constant."""
     target, direction, x, trial = chain.target, chain.work.direction, chain.x, chain.trial
     for i in range(line.start, line.stop):
@@ -170,30 +160,6 @@ def segment_move(chain: Chain) -> None:
 
 
 @kernel
-def _slice(chain: Chain, line: Line) -> float:
-    """Return a step from Neal's slice sampler, which steps out and then shrinks."""
-    rng, width = chain.rng, 3.0 * line.spread
-    floor = log_along(chain, line, 0.0) - rng.standard_exponential()
-    left = -width * rng.random()
-    right = left + width
-    leftwards = int(MAX_SLICE_WIDTHS * rng.random())
-    for _ in range(leftwards):
-        if not log_along(chain, line, left) > floor:
-            break
-        left -= width
-    for _ in range(MAX_SLICE_WIDTHS - 1 - leftwards):
-        if not log_along(chain, line, right) > floor:
-            break
-        right += width
-    while right - left > 1e-14 * width:
-        step = left + (right - left) * rng.random()
-        if log_along(chain, line, step) > floor:
-            return step
-        left, right = (step, right) if step < 0.0 else (left, step)
-    return 0.0
-
-
-@kernel
 def _gibbs_draw(chain: Chain, site: int) -> None:
     """Draw one cell given the rest: a gamma draw if nothing ties it to them, else a slice."""
     target, work = chain.target, chain.work
@@ -203,7 +169,7 @@ def _gibbs_draw(chain: Chain, site: int) -> None:
         drawn = log_gamma_draw(chain.rng, target.linear[site]) - np.log(work.rate[site])
         step = drawn - chain.x[site]
     else:
-        step = _slice(chain, line)
+        step = slice_step(chain, line)
     _settle(chain, line, step)
     decide(chain, GIBBS, 0.0)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.field.moves.frames import refresh, restore_level
-from pymc_mrf.field.moves.state import Chain, Foreign
+from pymc_mrf.field.moves.state import Chain
 from pymc_mrf.field.moves.target import current, feasible, log_target
 from pymc_mrf.mcmc.banded import Factor, add_scaled, colour, copy, dot, pull_back, whiten
-from pymc_mrf.mcmc.compiled import call_python, exp, kernel
+from pymc_mrf.mcmc.compiled import Foreign, call_python, exp, kernel
 from pymc_mrf.mcmc.hamiltonian import arrive, depart, drift, rotate, whole_move
 
 

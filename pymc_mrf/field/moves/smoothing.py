@@ -7,19 +7,20 @@ proposal carries the field along, holding its whitened coordinates still.
 import numpy as np
 
 from pymc_mrf.field.moves.frames import lift, place, refresh, restore_level
-from pymc_mrf.field.moves.state import SMOOTHING, Chain, Frame
+from pymc_mrf.field.moves.state import Chain, Frame
 from pymc_mrf.field.moves.target import (
     contrasts,
     current,
-    decide,
     deviation_from_centre,
     feasible,
     log_anchors,
     measure_outcomes,
     spare,
 )
+from pymc_mrf.field.names import SMOOTHING
 from pymc_mrf.mcmc.banded import copy, dot
 from pymc_mrf.mcmc.compiled import kernel
+from pymc_mrf.mcmc.hamiltonian import decide
 
 PATCH_STEP = 2.0
 

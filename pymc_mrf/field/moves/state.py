@@ -13,7 +13,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pymc_mrf.field.names import MOVES
 from pymc_mrf.mcmc.banded import Factor
+from pymc_mrf.mcmc.compiled import Foreign
 from pymc_mrf.mcmc.responses import NORMAL, Responses
 
 # What the target says about a shift of the whole field.
@@ -24,9 +26,6 @@ FREE_LEVEL = 1
 PINNED_LEVEL = 2
 """The level is fixed, and the target is read at the field shifted to it."""
 
-MOVES = ("hamiltonian", "segment", "gibbs", "level", "smoothing")
-HAMILTONIAN, SEGMENT, GIBBS, LEVEL, SMOOTHING = range(len(MOVES))
-ACCEPTANCE_STATS = [f"mrf_accept_{move}" for move in MOVES]
 BLOCK, TENT, HINGE = range(3)
 
 TUNING = np.dtype(
@@ -112,15 +111,6 @@ class Level(NamedTuple):
     weights: np.ndarray
     mean: float
     sd: float
-
-
-class Foreign(NamedTuple):
-    """A Python function that reads `x` and fills `value` and `gradient`; address 0 if none."""
-
-    address: int
-    x: np.ndarray
-    value: np.ndarray
-    gradient: np.ndarray
 
 
 class Target(NamedTuple):

@@ -6,8 +6,9 @@ from pymc_mrf.field.moves.frames import refresh, restore_level
 from pymc_mrf.field.moves.hamiltonian import hamiltonian_move
 from pymc_mrf.field.moves.local import gibbs_moves, level_move, prepare, segment_move
 from pymc_mrf.field.moves.smoothing import draw_local_precisions, patch_moves
-from pymc_mrf.field.moves.state import GIBBS, HAMILTONIAN, LEVEL, SEGMENT, SMOOTHING, Chain
+from pymc_mrf.field.moves.state import Chain
 from pymc_mrf.field.moves.target import current
+from pymc_mrf.field.names import GIBBS, HAMILTONIAN, LEVEL, SEGMENT, SMOOTHING
 from pymc_mrf.mcmc.compiled import kernel
 
 

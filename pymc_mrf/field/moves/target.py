@@ -29,15 +29,6 @@ def spare(chain: Chain) -> Frame:
 
 
 @kernel
-def decide(chain: Chain, move: int, log_ratio: float) -> tuple[bool, float]:
-    """Make and tally a Metropolis decision; return it with its probability."""
-    probability = 0.0 if np.isnan(log_ratio) else np.exp(min(log_ratio, 0.0))
-    chain.tally[0, move] += probability
-    chain.tally[1, move] += 1.0
-    return chain.rng.random() < probability, probability
-
-
-@kernel
 def contrast(rows: np.ndarray, t: int, i: int, x: np.ndarray) -> float:
     near = rows[t, 0, i] * x[i] + rows[t, 1, i] * x[i + 1]
     return near + rows[t, 2, i] * x[i + 2] + rows[t, 3, i] * x[i + 3]

@@ -13,6 +13,7 @@ from pymc.logprob.transforms import Transform
 from pytensor.graph.basic import Variable
 from scipy import sparse
 
+from pymc_mrf.field.names import OP_NAME
 from pymc_mrf.field.sparse.arguments import fixed_values, refuse_inexact
 from pymc_mrf.field.sparse.layout import GraphLayout, GraphParameters
 from pymc_mrf.field.sparse.normaliser import log_normaliser
@@ -22,7 +23,7 @@ from pymc_mrf.mcmc.python_rv import PythonRV
 
 class GraphFieldRV(PythonRV):
     law: GraphLaw
-    name = "mrf_log_intensity"
+    name = OP_NAME
     signature = "()," + "(k)," * 3 + "()," * 6 + "()->(k)"
     dtype = "float64"
     _print_name = ("MRFLogIntensity", "\\operatorname{MRFLogIntensity}")

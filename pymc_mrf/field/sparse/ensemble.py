@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_mrf.field.moves.state import ACCEPTANCE_STATS
+from pymc_mrf.field.names import ACCEPTANCE_STATS, SMOOTHING
 from pymc_mrf.field.sparse.moves.frames import fit_frame, place
-from pymc_mrf.field.sparse.moves.state import SMOOTHING
 from pymc_mrf.field.sparse.moves.sweep import sweep
 from pymc_mrf.field.sparse.sampler import BlockSampler
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup

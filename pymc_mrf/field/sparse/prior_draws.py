@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pymc_mrf.field.moves.state import MOVES
+from pymc_mrf.field.names import MOVES
 from pymc_mrf.field.prior_draws import STARTS, TIMES_PER_DRAW, TUNING_DRAWS, GammaDraws
 from pymc_mrf.field.sparse.arguments import check
 from pymc_mrf.field.sparse.ensemble import BlockEnsemble

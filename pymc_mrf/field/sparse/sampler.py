@@ -8,16 +8,9 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from pymc_mrf.field.expansion import Density
-from pymc_mrf.field.moves.state import MOVES
+from pymc_mrf.field.names import GIBBS, HAMILTONIAN, MOVES, SEGMENT
 from pymc_mrf.field.sparse.moves.frames import fit_frame, place
-from pymc_mrf.field.sparse.moves.state import (
-    GIBBS,
-    HAMILTONIAN,
-    SEGMENT,
-    TUNING,
-    Block,
-    Frame,
-)
+from pymc_mrf.field.sparse.moves.state import TUNING, Block, Frame
 from pymc_mrf.field.sparse.moves.target import log_target, predict, set_scalars
 from pymc_mrf.field.sparse.system import GUIDE, System, Term
 from pymc_mrf.mcmc.compiled import pack

@@ -9,7 +9,6 @@ from scipy import sparse
 from pymc_mrf.field.moves.state import Patches
 from pymc_mrf.field.sparse.moves.state import (
     Expansion,
-    Foreign,
     Lists,
     Multipliers,
     Neighbourhood,
@@ -17,6 +16,7 @@ from pymc_mrf.field.sparse.moves.state import (
     Target,
     Work,
 )
+from pymc_mrf.mcmc.compiled import Foreign
 from pymc_mrf.mcmc.linear import Form, Key
 from pymc_mrf.mcmc.responses import BINOMIAL, NORMAL, POISSON, Responses
 from pymc_mrf.mcmc.sparse import Index, Pattern

@@ -43,7 +43,7 @@ class MixturePlan(RegionPlan):
         held[np.unique(self.component, return_index=True)[1]] = 1
         stored = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
         components = self.component, self.sizes, self.mean_sd, np.zeros(self.sizes.size)
-        return FieldPrior._make([*stored, *components, self.factor(held)._factor])
+        return FieldPrior._make([*stored, *components, self.factor(held).factor])
 
     def mass_diagonal(self, ridge: float) -> np.ndarray:
         return np.asarray(ridge + 1 / (self.sizes[self.component] * self.mean_sd**2))
@@ -89,7 +89,7 @@ class MixtureRun(RegionRun):
             cuts[: k - 1] = ndtri(np.arange(1, k) / k)
 
     def load(self) -> None:
-        (fields, cuts), (prior, mass) = self._fields_and_cuts, self._factors
+        (fields, cuts), (prior, mass) = self._fields_and_cuts, self.factors
         cap, size, law = self.regions.levels.size, fields.shape[1], self.plan.psi_prior
         shapes: list[Any] = [
             (2, cap),
@@ -102,7 +102,7 @@ class MixtureRun(RegionRun):
         ]
         bounds = np.array([law.lower, law.upper] if law else [], float)
         state = self.regions, bool(cuts.size), self.psi, bounds, fields, cuts
-        tools = prior, mass._factor, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
+        tools = prior, mass.factor, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
         self.handle = pack(Mixture(*state, *tools, self.jumps))
 
     def sweep(self, count: int) -> None:
@@ -118,7 +118,7 @@ class MixtureRun(RegionRun):
         tuning[GAIN] = 0
         if self.warmup.advance(self.probe())[1]:
             tuning[RIDGE] = RIDGE_SHARE * tuning[INFORMATION]
-            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self._factors[1])
+            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self.factors[1])
 
 
 class SpatialMixtureStep(RegionStep):

@@ -18,9 +18,8 @@ from pymc_mrf.field.continuous.moves.curve import (
     measure,
     pull_terms,
 )
-from pymc_mrf.field.moves.state import Foreign
 from pymc_mrf.mcmc.banded import add_scaled, copy, dot
-from pymc_mrf.mcmc.compiled import call_python, kernel
+from pymc_mrf.mcmc.compiled import Foreign, call_python, kernel
 
 WILD_LOG_SPREAD = 14.0
 """Under a proposal that is spread wider, the values' places lose too many digits to be kept."""

@@ -13,7 +13,7 @@ from pymc_mrf.mcmc.compiled import kernel
 from pymc_mrf.mcmc.hamiltonian import arrive, depart, drift, rotate
 from pymc_mrf.mcmc.sparse import cholesky
 
-RIDGE = 1e-11
+RIDGE = 1e-13
 """The sparse part of the precision must be invertible without the dense rows."""
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_mrf.field.sparse.moves.state import GIBBS, LEVEL, Block
+from pymc_mrf.field.names import GIBBS, LEVEL
+from pymc_mrf.field.sparse.moves.state import Block
 from pymc_mrf.field.sparse.moves.target import log_foreign
 from pymc_mrf.mcmc.banded import add_scaled, copy
 from pymc_mrf.mcmc.compiled import kernel

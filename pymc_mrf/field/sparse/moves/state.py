@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_mrf.field.names import MOVES
+from pymc_mrf.mcmc.compiled import Foreign
 from pymc_mrf.mcmc.responses import Responses
 from pymc_mrf.mcmc.sparse import SparseFactor
-
-HAMILTONIAN, SEGMENT, GIBBS, LEVEL, SMOOTHING = range(5)
 
 TUNING = np.dtype(
     [
@@ -21,8 +21,8 @@ TUNING = np.dtype(
         ("step_size", float),
         ("turn", float),
         ("acceptance", float),
-        ("scale", float, 5),  # of each kind of move's proposals
-        ("rate", float, 5),  # the mean number of each in a sweep
+        ("scale", float, len(MOVES)),  # of each kind of move's proposals
+        ("rate", float, len(MOVES)),  # the mean number of each in a sweep
     ],
     align=True,
 )
@@ -50,15 +50,6 @@ class Parts(NamedTuple):
     entry: np.ndarray
     base: np.ndarray
     multiplier: np.ndarray
-
-
-class Foreign(NamedTuple):
-    """A Python function that reads `x` and fills `value` and `gradient`; address 0 if none."""
-
-    address: int
-    x: np.ndarray
-    value: np.ndarray
-    gradient: np.ndarray
 
 
 class Target(NamedTuple):

@@ -1,8 +1,9 @@
 """One pass through every kind of move of a sparse block."""
 
+from pymc_mrf.field.names import GIBBS, HAMILTONIAN, LEVEL, SEGMENT
 from pymc_mrf.field.sparse.moves.frames import lift
 from pymc_mrf.field.sparse.moves.local import local_move
-from pymc_mrf.field.sparse.moves.state import GIBBS, HAMILTONIAN, LEVEL, SEGMENT, Block, Frame
+from pymc_mrf.field.sparse.moves.state import Block, Frame
 from pymc_mrf.field.sparse.moves.target import predict
 from pymc_mrf.mcmc.compiled import kernel
 from pymc_mrf.mcmc.hamiltonian import whole_move
