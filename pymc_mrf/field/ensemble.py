@@ -15,14 +15,12 @@ from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
 from pymc_mrf.mcmc.compiled import bound
 from pymc_mrf.mcmc.hamiltonian import LONG_TURN
-from pymc_mrf.mcmc.scalar import LONG_OVERSHOOT, Independent, RandomWalk
+from pymc_mrf.mcmc.scalar import Independent, RandomWalk
 
 PROBES = 24
 PROFILES = 12
 # A joint jump costs one factorisation, but is refused if either of its scalars is misjudged.
 JOINT_ACCEPTANCE = 0.75
-# Overshooting slows the spreads, which R-hat would notice in a shorter chain.
-LONG_RUN = 5000
 
 
 class Hyperparameters(Protocol):
@@ -117,8 +115,6 @@ class Ensemble:
         self._set_gain(0.0)
         for jump in self.jumps:
             jump.antithetic = self.warmup.has_room()
-            if self.warmup.draws >= LONG_RUN:
-                jump.overshoot = LONG_OVERSHOOT
         for sampler in self.samplers:
             if self.warmup.has_room():
                 sampler.set_tuning("turn", LONG_TURN)

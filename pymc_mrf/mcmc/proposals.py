@@ -10,7 +10,6 @@ from pymc_mrf.mcmc.tables import TableProposal
 
 TAIL_DF = 6
 WALK_ACCEPTANCE = 0.3
-OVERSHOOT = 0.6
 LARGEST_TABLE = 2
 
 

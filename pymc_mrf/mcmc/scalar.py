@@ -11,8 +11,7 @@ from scipy.special import ndtr, softmax
 TARGET_ACCEPTANCE = 0.4
 TAIL_DF = 4
 OVERSHOOT = 0.6
-# With a few refusals, this reaches about as far as the field's long trajectories.
-LONG_OVERSHOOT = 0.85
+"""More would raise the bulk ESS further, but at the cost of spreads and tails."""
 PROFILE_GRID = np.linspace(-6, 6, 19)
 """Where to measure a log density, in standard deviations."""
 SCORE_STEP, SCORE_REACH = 0.1, 4.0
@@ -67,7 +66,6 @@ class Independent:
     acceptance: float = 0.0
     antithetic: bool = False
     """Propose on the far side of the centre, by a step that leaves the fitted normal invariant."""
-    overshoot: float = OVERSHOOT
     """How far across, once the `quantiles` are known."""
     seen: list[float] = field(default_factory=list)
     profiles: list[list[float]] = field(default_factory=list)
@@ -85,7 +83,7 @@ class Independent:
         """Return a proposal and its log Hastings ratio."""
         if self.quantiles is not None:
             old, old_slope = self.quantiles.score(value)
-            new = _across(old, self.overshoot * self.antithetic, rng)
+            new = _across(old, OVERSHOOT * self.antithetic, rng)
             value, slope = self.quantiles.value(new)
             return value, (new * new - old * old) / 2 + math.log(slope / old_slope)
         old = (value - self.centre) / self.scale
@@ -102,7 +100,7 @@ class Independent:
         """Return proposals for both, whose scores are correlated, and their log Hastings ratio."""
         assert self.quantiles is not None and partner.quantiles is not None
         (u, slope), (v, other_slope) = self.quantiles.score(value), partner.quantiles.score(other)
-        rho, overshoot = self.correlation, self.overshoot * self.antithetic
+        rho, overshoot = self.correlation, OVERSHOOT * self.antithetic
         apart = math.sqrt(1 - rho * rho)
         w, before = (v - rho * u) / apart, slope * other_slope
         new_u, new_w = _across(u, overshoot, rng), _across(w, overshoot, rng)

@@ -12,7 +12,8 @@ from pymc_mrf.field.sparse.moves.sweep import sweep
 from pymc_mrf.field.sparse.sampler import BlockSampler
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
 from pymc_mrf.mcmc.hamiltonian import LONG_TURN
-from pymc_mrf.mcmc.proposals import LARGEST_TABLE, OVERSHOOT, JointProposal
+from pymc_mrf.mcmc.proposals import LARGEST_TABLE, JointProposal
+from pymc_mrf.mcmc.scalar import OVERSHOOT
 
 PROBES = 24
 LARGEST_GROUP = 4
