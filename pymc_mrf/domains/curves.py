@@ -36,8 +36,20 @@ class Distributions:
     ) -> np.ndarray:
         raise NotImplementedError
 
-    def quantile(self, below: np.ndarray, above: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    @cached_property
+    def mirrored(self) -> "Distributions":
         raise NotImplementedError
+
+    def _lower_quantile(self, probability: np.ndarray, curve: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def quantile(self, below: np.ndarray, above: np.ndarray, curve: np.ndarray) -> np.ndarray:
+        """Return the value on each `curve` that has these probabilities on its two sides."""
+        below, above, curve = np.broadcast_arrays(below, above, curve)
+        result, low = np.empty(below.shape), below <= above
+        result[low] = self._lower_quantile(below[low], curve[low])
+        result[~low] = 0 - self.mirrored._lower_quantile(above[~low], curve[~low])
+        return result
 
     def blocks(self, count: int) -> Iterator[slice]:
         """Split `count` points into runs whose values on all curves take little memory."""
@@ -150,14 +162,6 @@ class Curves(Distributions):
         tail = self.log_part(last, lower, np.where(has_tail, upper, lower))
         total = np.logaddexp(np.logaddexp(head, tail), self._log_pieces(start, stop - 1))
         return np.asarray(np.minimum(total, 0))
-
-    def quantile(self, below: np.ndarray, above: np.ndarray, curve: np.ndarray) -> np.ndarray:
-        """Return the value on each `curve` that has these probabilities on its two sides."""
-        below, above, curve = np.broadcast_arrays(below, above, curve)
-        result, low = np.empty(below.shape), below <= above
-        result[low] = self._lower_quantile(below[low], curve[low])
-        result[~low] = 0 - self.mirrored._lower_quantile(above[~low], curve[~low])
-        return result
 
     @quietly
     def place(self, piece: np.ndarray, curve: np.ndarray, log_share: np.ndarray) -> np.ndarray:

@@ -52,15 +52,9 @@ class NormalCurves(Distributions):
         ends = np.array(lower, float), np.array(upper, float)
         return np.asarray(np.minimum(_table(self._parts, self._ends, *ends, False), 0))
 
-    def quantile(self, below: np.ndarray, above: np.ndarray, curve: np.ndarray) -> np.ndarray:
-        below, above, curve = np.broadcast_arrays(below, above, curve)
-        result, low = np.empty(below.shape), below <= above
-        result[low] = self._lower_quantile(below[low], curve[low])
-        result[~low] = 0 - self.mirrored._lower_quantile(above[~low], curve[~low])
-        return result
-
-    def _lower_quantile(self, chance: np.ndarray, curve: np.ndarray) -> np.ndarray:
-        return np.asarray(_quantiles(self._parts, self._ends, chance, ndtri(chance), curve))
+    def _lower_quantile(self, probability: np.ndarray, curve: np.ndarray) -> np.ndarray:
+        z = ndtri(probability)
+        return np.asarray(_quantiles(self._parts, self._ends, probability, z, curve))
 
 
 @average.register(NormalCurves)
