@@ -25,7 +25,7 @@ def fit(*options, constraints=(), **sampling):
         regression(mrf.StandardField("nu", constraints=constraints))
         step = mrf.SegmentRescaleMetropolis(model.free_RVs)
         posterior = pm.sample(*options, step=step, random_seed=1, **sampling, **QUIET).posterior
-    for name, truth in {"a": 1, "b": 2, "sigma": 3}.items():
+    for name, truth in {"a": 1, "b": 2}.items():
         assert abs(posterior[name].mean() - truth) < 4 * posterior[name].std()
     return posterior
 
@@ -36,13 +36,15 @@ def test_skewed_errors_converge_and_sharpen_the_slope():
     # Two chains, and the worst of 46 series.
     assert rhat < 1.02
     assert ess > 400
+    assert abs(posterior["sigma"].mean() - 3) < 4 * posterior["sigma"].std()
     assert posterior["b"].std() < 0.5 * 3 / np.sqrt(X.size)
     assert abs(softmax(posterior["nu"], axis=-1) @ CELLS.centres).mean() < 0.3
 
 
-def test_log_concavity_leaves_room_for_an_exponential_tail():
+def test_log_concavity_shrinks_an_exponential_spread_by_no_more_than_is_documented():
     posterior = fit(150, constraints=mrf.LogConcave(), tune=150, chains=1)
-    assert posterior["sigma"].mean() > 0.85 * 3
+    # It loses 10%, where half-normal increments would lose 16%.
+    assert posterior["sigma"].mean() > 0.87 * np.std(Y - 2 * X)
 
 
 def test_terms_of_your_own_replace_the_default_ones():
