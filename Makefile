@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3.12 python3.13 python3.14 python3 python;
 	&& echo $$python && break; done)
 BIN = .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/installed
 
@@ -26,3 +26,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: install
+	$(BIN)/mkdocs build --quiet
