@@ -89,7 +89,7 @@ class MixtureRun(RegionRun):
             cuts[: k - 1] = ndtri(np.arange(1, k) / k)
 
     def load(self) -> None:
-        (fields, cuts), (prior, mass) = self._fields_and_cuts, self.factors
+        (fields, cuts), (prior, mass) = self._fields_and_cuts, self._factors
         cap, size, law = self.regions.levels.size, fields.shape[1], self.plan.psi_prior
         shapes: list[Any] = [
             (2, cap),
@@ -118,7 +118,7 @@ class MixtureRun(RegionRun):
         tuning[GAIN] = 0
         if self.warmup.advance(self.probe())[1]:
             tuning[RIDGE] = RIDGE_SHARE * tuning[INFORMATION]
-            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self.factors[1])
+            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self._factors[1])
 
 
 class SpatialMixtureStep(RegionStep):
