@@ -202,6 +202,7 @@ def executor(options):
     short = {"chains": 1, "draws": 100, "tune": 100, "random_seed": options.seed}
     fit = partial(mrf.fit_density, support=(0, None), **short)
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Any free port.
     with Client(n_workers=options.workers, **local) as client:
         client.run(warnings.simplefilter, "ignore")
         client.run(fit, x[:100])

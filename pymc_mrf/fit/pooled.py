@@ -22,6 +22,7 @@ from pymc_mrf.report.pooled import ConditionalFit, Design, PooledFit
 
 MAX_COUNTS = 150_000
 CHECKED_STRATA = 8
+LUMPS_NOTE = "Heaps lower the sample size for the shared shape only. Contrasts use all the rows."
 # A chi-squared divergence of this size puts about a twentieth of the mass in the wrong place.
 TOLERATED_DIVERGENCE, FALSE_ALARM, LEAST_EXPECTED = 0.02, 1e-4, 3.0
 
@@ -80,7 +81,8 @@ class Pool(NamedTuple):
         model, tally, strata = self.model(), self.tally, self.strata
         idata = sample(model, options)
         design = Design(self.splines.basis, strata.group, strata.designs, tally.counts.sum(axis=1))
-        notes = [*tally.notes, *strata.notes, *self._check_fit(idata, design, insist)]
+        notes = [*tally.notes, *[LUMPS_NOTE] * (tally.dispersion > 1), *strata.notes]
+        notes += self._check_fit(idata, design, insist)
         notes += check_convergence(_series(idata, design))
         if self.setting.atoms.size:
             self._draw_atoms(idata, options["random_seed"])

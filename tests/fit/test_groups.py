@@ -119,6 +119,7 @@ def test_groups_run_on_a_dask_cluster(sample):
 
     x, by = np.append(sample[0], [5, 5]), [*sample[1], "flat", "flat"]
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Any free port.
     with Client(n_workers=1, **local) as client:
         with pytest.raises(TypeError, match="get_executor"):
             mrf.fit_density(x, by=by, executor=client)
