@@ -160,8 +160,9 @@ def test_censoring_at_an_edge_of_the_cells_is_pooled(pose, rng):
 
 def test_heaps_are_spread_alike_in_groups_too_small_to_show_them(pose, posed):
     wages = pd.read_csv(EDUCATION)
-    pool = pose(wages["wage"], by=wages["education"], support=(0, None), cells=80)
-    counts, whole = pool.tally.counts, posed(wages["wage"], support=(0, None), cells=80)
+    whole = posed(wages["wage"], support=(0, None))
+    pool = pose(wages["wage"], by=wages["education"], cells=whole.canvas.cells)
+    counts = pool.tally.counts
     np.testing.assert_allclose(counts.sum(axis=1), wages.groupby("education").size())
     expected = whole.canvas.cells.count(whole.rows.lower, whole.rows.weight)
     np.testing.assert_allclose(counts.sum(axis=0), expected * pool.tally.dispersion, atol=1e-6)
