@@ -40,7 +40,7 @@ class Splines(NamedTuple):
 
         places, total = tally.places, tally.counts.sum(axis=0)
         middles = (places[:-1] + places[1:]) / 2
-        unit = np.sqrt(np.cov(middles, aweights=total, ddof=0) + 1 / 12)
+        unit = float(np.sqrt(np.cov(middles, aweights=total, ddof=0) + 1 / 12))
         samples = np.vstack([total, tally.counts[tally.counts.sum(axis=1) >= FEWEST_VALUES]])
         sizes = samples.sum(axis=1)
         ranks = np.pad(samples.cumsum(axis=1), [(0, 0), (1, 0)]) / sizes[:, None]

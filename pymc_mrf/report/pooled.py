@@ -46,7 +46,7 @@ class Design(NamedTuple):
         if not self.designs:
             return self.field(posterior, group, ())
         total = np.full(posterior["nu"].shape, -np.inf)
-        for stratum in np.flatnonzero(self.group == group):
+        for stratum in np.flatnonzero(self.group == group).tolist():
             own = log_softmax(self.of_stratum(posterior, stratum), axis=-1)
             total = np.logaddexp(total, own + np.log(self.sizes[stratum]))
         return total
@@ -104,7 +104,8 @@ class JointFit(Fit):
         }
         for i, matrix in enumerate(design.designs):
             arrays[f"design_{i}"] = ("stratum", f"component_{i}"), matrix
-        settings = {"closed": cells.closed, "tails": cells.tails, "smooth": smooth, "label": label}
+        settings: dict[str, Any] = {"closed": cells.closed, "tails": cells.tails}
+        settings |= {"smooth": smooth, "label": label}
         settings |= {"covariates": covariates, "names": [plain(name) for name in names or ()]}
         idata = idata.copy()
         idata["observations"] = tree.observations_to_dataset(observed)
