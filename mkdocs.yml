@@ -42,7 +42,7 @@ nav:
       - docs/benchmarks.md
       - docs/benchmarks_density.md
       - docs/benchmarks_groups.md
-      - docs/benchmarks_continuous.md
+      - docs/benchmarks_errors.md
       - docs/benchmarks_curves.md
       - docs/benchmarks_maps.md
       - docs/benchmarks_potts.md

@@ -171,7 +171,7 @@ class SlopeSampler(FieldSampler):
         own = fidelity * information * design @ design.T
         own += np.diag(self.slopes.prior_precision + self._foreign_curvature(np.diag(own)))
         for carried, factor in self._guides:
-            _factorise_dense(factor, own - cross @ carried[:, :-PAD].T)
+            factorise_dense(factor, own - cross @ carried[:, :-PAD].T)
 
     def _curvatures(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return minus the second derivatives in each offset, and in coefficients and cells."""
@@ -204,7 +204,7 @@ class SlopeSampler(FieldSampler):
         return np.maximum(np.nan_to_num(curvature, posinf=0), 0)
 
 
-def _factorise_dense(factor: Factor, precision: np.ndarray) -> None:
+def factorise_dense(factor: Factor, precision: np.ndarray) -> None:
     """Factor a precision, made positive, as a diagonal and as many dense columns as it has rows."""
     scale, count = np.sqrt(np.maximum(np.abs(np.diag(precision)), 1e-300)), len(precision)
     values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))

@@ -20,7 +20,7 @@ from pymc_mrf.field.moves.slopes import Slopes
 from pymc_mrf.field.moves.state import FREE_LEVEL, Target
 from pymc_mrf.field.predictors import NO_SPELLS
 from pymc_mrf.field.sampler import FieldSampler
-from pymc_mrf.field.slope_sampler import SlopeSampler, _factorise_dense
+from pymc_mrf.field.slope_sampler import SlopeSampler, factorise_dense
 from pymc_mrf.field.wall_models import WallModel
 from pymc_mrf.mcmc.banded import PAD
 from pymc_mrf.mcmc.compiled import Foreign, pack
@@ -177,7 +177,7 @@ class JointSampler(SlopeSampler):
                 if miss < 4:
                     break
             inverse = np.linalg.inv(self._bases[i])
-            _factorise_dense(factor, inverse @ inverse.T)
+            factorise_dense(factor, inverse @ inverse.T)
         self.x[:] = x
         self._hold(now)
 

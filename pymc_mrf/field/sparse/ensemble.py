@@ -20,6 +20,7 @@ LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
 EARLY, EARLY_REFITS = 0.15, 5
 TABULATED_FROM, TABLE_DRAWS = 100, 16
+CAREFUL_SHARE, CAREFUL_BELOW = 0.1, 1.0
 SHELF_BYTES = 400e6
 SHELVED_FROM = 30_000
 """The entries of a factor that is dear enough to keep."""
@@ -84,7 +85,8 @@ class BlockEnsemble:
             and not (self.still or sampler.heavy.size)
             and tune >= TABULATED_FROM
         )
-        self.warmup.settled = REFITS[-1] * self.tabulates
+        self.warmup.settled = REFITS[-1] if self.tabulates else EARLY + 0.05
+        self._careful = False
         self._probed = np.unique(np.linspace(0, sampler.latents.size - 1, PROBES).astype(int))
         self.shelf: Shelf | None = None
         is_dear = sampler.pattern.panel_starts[-1] > SHELVED_FROM
@@ -117,7 +119,10 @@ class BlockEnsemble:
             if sampler.heavy.size:
                 sampler.draw_local_precisions()
                 fit_frame(sampler.handle, sampler.frame)
-            value = sweep(sampler.handle, sampler.frame, bool(self.carried))
+            if self._careful and self.rng.random() < CAREFUL_SHARE:
+                value = self._sweep_carefully()
+            else:
+                value = sweep(sampler.handle, sampler.frame, bool(self.carried))
             for group, proposal in zip(self.carried, self.proposals, strict=False):
                 value = self._move(group, proposal, True, value)
             if self.still:
@@ -152,6 +157,7 @@ class BlockEnsemble:
     def stop_tuning(self) -> None:
         sampler = self.sampler
         self.gain = sampler.tuning["gain"] = 0.0
+        self._careful = sampler.tuning["step_size"] < CAREFUL_BELOW
         if self.warmup.has_room():
             sampler.tuning["turn"] = LONG_TURN
             for proposal in self.proposals:
@@ -174,7 +180,16 @@ class BlockEnsemble:
         if self.shelf:
             self.shelf.spacing = spacing
         self.sampler.restore(learnt)
+        self._careful = not self.gain and self.sampler.tuning["step_size"] < CAREFUL_BELOW
         self.refresh()
+
+    def _sweep_carefully(self) -> float:
+        """Sweep in shorter steps, which free a chain from an empty cell's steep wall."""
+        tuning, usual = self.sampler.tuning, self.sampler.tuning["step_size"]
+        tuning["step_size"] = usual / 3
+        value = sweep(self.sampler.handle, self.sampler.frame, bool(self.carried))
+        tuning["step_size"] = usual
+        return float(value)
 
     def _tabulate(self) -> None:
         """Guide the jumps by the hyperparameters' density given each of a few whitened fields."""
