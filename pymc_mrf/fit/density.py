@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymc_mrf.domains.grid import Grid
-from pymc_mrf.domains.inputs import as_floats
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.circular import fit_circular
@@ -138,7 +137,7 @@ def fit_density(
     options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
     options |= {"random_seed": rng, "progressbar": progressbar}
     x = list(x) if isinstance(x, Iterator) else x
-    if period is not None or (x is not None and as_floats(x, "x").shape[1:] == (2,)):
+    if period is not None or _has_two_columns(x):
         _refuse_line_arguments(locals(), period is not None)
         shared = {"cells": cells, "frequencies": frequencies, "rounding": rounding, "label": label}
         if period is None:
@@ -187,3 +186,10 @@ def _refuse_line_arguments(arguments: dict[str, Any], circular: bool) -> None:
                 f"{name} applies to densities on the line, not to one {kind}. Leave it out, or "
                 "write the model with MRFLogIntensity."
             )
+
+
+def _has_two_columns(x: Any) -> bool:
+    """Tell without converting `x`, which may be huge."""
+    if isinstance(x, list | tuple):
+        return bool(x) and np.shape(x[0]) == (2,)
+    return tuple(getattr(x, "shape", ())[1:]) == (2,)
