@@ -34,7 +34,7 @@ def fit_hazard(
     deaths: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
     constraints: Sequence[Constraint] | Constraint = (),
-    adaptive: bool = False,
+    adaptive: bool | None = None,
     prior: Literal["smooth", "gamma-process"] = "smooth",
     guess: Any = None,
     strength: float | None = None,
@@ -66,8 +66,8 @@ def fit_hazard(
         and the time at risk in each, or in each of finer `cells`.
     constraints : sequence of Increasing, Decreasing, LogConcave and Unimodal
         Shapes that the hazard is known to have.
-    adaptive : bool
-        Let the log hazard bend sharply in a few places.
+    adaptive : bool, optional
+        Let the log hazard bend sharply in a few places. By default it may under constraints.
     prior : {"smooth", "gamma-process"}
         A log hazard of learned smoothness, or independent gamma increments of the cumulative one.
     guess, strength : optional
@@ -89,6 +89,7 @@ def fit_hazard(
     """
     rows = {"durations": durations, "event_observed": event_observed, "entry": entry}
     table = {"brackets": brackets, "deaths": deaths, "exposure": exposure}
+    adaptive = bool(constraints) if adaptive is None else adaptive
     data = _read(rows | {"covariates": covariates}, table, cells, adaptive)
     shapes = as_constraints(constraints, data.clock)
     _require_prior(prior, {"guess": guess, "strength": strength}, bool(shapes or adaptive))

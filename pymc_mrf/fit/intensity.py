@@ -26,7 +26,7 @@ def fit_intensity(
     window: Any,
     *,
     constraints: Sequence[Constraint] | Constraint = (),
-    adaptive: bool = False,
+    adaptive: bool | None = None,
     cells: Any = None,
     label: Any = None,
     draws: int = 1000,
@@ -46,8 +46,8 @@ def fit_intensity(
         Where events would have been recorded, ends included.
     constraints : sequence of Increasing, Decreasing, LogConcave and Unimodal
         Shapes that an intensity in time is known to have.
-    adaptive : bool
-        Let an intensity in time bend sharply in a few places.
+    adaptive : bool, optional
+        Let an intensity bend sharply in a few places. By default it may under constraints.
     cells : optional
         How many cells to choose. In time it may also be a `Partition` of the window or its edges,
         and in the plane a `Grid`.
@@ -71,6 +71,7 @@ def fit_intensity(
 
         return fit_planar_intensity(events, window, cells=cells, label=label, options=options)
 
+    adaptive = bool(constraints) if adaptive is None else adaptive
     clock, times, ends = read_events(events, window, "events")
     cells, counts, notes = _count(times, ends, read_cells(cells, clock, adaptive), clock)
     level = np.log((times.size + 0.5) / np.ptp(cells.edges))

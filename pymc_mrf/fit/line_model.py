@@ -18,7 +18,7 @@ from pymc_mrf.field.constraints import Constraint, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.line_cells import Axis
 from pymc_mrf.fit.map_data import named_columns
-from pymc_mrf.fit.sampling import CHECKED_CELLS, check_convergence, sample
+from pymc_mrf.fit.sampling import CHECKED_CELLS, check_convergence, sample_until_converged
 
 LEVEL_SD = 5.0
 SLOPE_SD = 2.5
@@ -128,8 +128,12 @@ def name_of(data: Any, label: str | None, default: str) -> str:
 
 def sample_curve(model: pm.Model, options: dict[str, Any]) -> tuple[DataTree, list[str]]:
     """Return the draws, and a note if they have not converged."""
-    idata = sample(model, options)
+    idata = sample_until_converged(model, options, _series)
+    return idata, check_convergence(_series(idata))
+
+
+def _series(idata: DataTree) -> list[np.ndarray]:
     series = {name: values.values for name, values in idata["posterior"].data_vars.items()}
     size = series["nu"].shape[-1]
     series["nu"] = series["nu"][..., np.unique(np.linspace(0, size - 1, CHECKED_CELLS).astype(int))]
-    return idata, check_convergence(list(series.values()))
+    return list(series.values())

@@ -90,7 +90,7 @@ class Problem(NamedTuple):
     def fit(self, label: str, options: dict[str, Any]) -> DensityFit:
         """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
         model, seen = self.model(), self.seen
-        idata = sample_until_converged(model, options)
+        idata = sample_until_converged(model, options, field_series)
         notes = [*self.notes, *check_convergence(field_series(idata))]
         if self.atoms.places.size and not self.samples_atoms:
             self.atoms.draw(idata, self.rows, options["random_seed"])

@@ -1,7 +1,7 @@
 """Sample a fit's model, and check that its chains agree."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,14 @@ def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTr
         )
 
 
-def sample_until_converged(model: pm.Model, options: dict[str, Any]) -> DataTree:
-    """Sample a density's model, and if a full run falls short, thin a longer one to its size."""
+def sample_until_converged(
+    model: pm.Model, options: dict[str, Any], series: Callable[[DataTree], Sequence[Any]]
+) -> DataTree:
+    """Sample a field's model, and if a full run falls short, thin a longer one to its size."""
     idata = sample(model, options)
     chains, draws, cells = idata["posterior/nu"].shape
     is_worthwhile = FULL_RUN <= chains * draws <= MOST_VALUES / THINNING / cells
-    if not is_worthwhile or _converged(*worst_rhat_and_ess(np.dstack(field_series(idata)))):
+    if not is_worthwhile or _converged(*worst_rhat_and_ess(np.dstack(series(idata)))):
         return idata
     longer = {"draws": THINNING * draws, "tune": max(options["tune"] or 0, draws)}
     idata = sample(model, options | longer).isel(draw=slice(THINNING - 1, None, THINNING))
