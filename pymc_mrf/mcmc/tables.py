@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-NODES, CELLS = 11, 96
+NODES, CELLS = 17, 96
 REACH = 9.0
 """Of the nodes, in standard deviations."""
 SQUEEZE = 3.0

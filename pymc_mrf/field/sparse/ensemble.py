@@ -153,6 +153,8 @@ class BlockEnsemble:
             self.refresh()
             if self.tabulates and refit and warmup.done >= warmup.length / 2:
                 self._tabulate()
+        elif self.tabulates and sampler.is_small and warmup.done == warmup.length:
+            self._tabulate()  # The first table was placed by a slow walk, and may be askew.
 
     def stop_tuning(self) -> None:
         sampler = self.sampler
@@ -196,7 +198,7 @@ class BlockEnsemble:
         sampler, hyper = self.sampler, self.hyper
         assert hyper is not None
         z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
-        for _ in range(TABLE_DRAWS):
+        for _ in range(TABLE_DRAWS * (3 if sampler.is_small else 1)):
             self.draw()
             fields.append(z.copy())
 

@@ -19,6 +19,8 @@ from pymc_mrf.mcmc.responses import POISSON
 from pymc_mrf.mcmc.sparse import SparseFactor
 
 ACCEPTANCE = 0.85
+# In a small block one more step costs little beside recording a draw.
+FEW_LATENTS, CHEAP_ACCEPTANCE = 300, 0.94
 MAX_NEWTON_STEPS = 100
 PIN_STIFFNESS = 1e4
 """A pin's precision, as a multiple of what the other terms say about its level."""
@@ -46,7 +48,9 @@ class BlockSampler:
         self.adjacency, self.rng, self.foreign = adjacency, rng, foreign
         self.enabled = np.array([move in moves for move in MOVES])
         self._callback = self._call_foreign
-        self._tuning = np.array([(0, 0.5, TURN, ACCEPTANCE, 2.4, 0)], TUNING)
+        self.is_small = adjacency.shape[0] < FEW_LATENTS and foreign is None
+        acceptance = CHEAP_ACCEPTANCE if self.is_small else ACCEPTANCE
+        self._tuning = np.array([(0, 0.5, TURN, acceptance, 2.4, 0)], TUNING)
         self.tuning, self.tally = self._tuning[0], np.zeros((2, len(MOVES)))
         self._build(self._system(terms), scalars)
         self._share_effort()
