@@ -28,4 +28,4 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 docs: install
-	$(BIN)/mkdocs build --quiet
+	$(BIN)/mkdocs build
