@@ -42,8 +42,10 @@ def plan_fields(
         listed = [v for v in listed if model.rvs_to_values[v].name not in plans[-1].written]
 
     def read_block(members: list[Variable]) -> BlockReading | None:
+        if not members:
+            return None
         others = listed + _companions(model, members, listed, shapes) * borrows
-        return BlockReading(model, members, others, shapes, point, options) if members else None
+        return BlockReading(model, members, others, shapes, point, options)
 
     on_graphs, joined = [rv for rv in fields if graph_layout_of(rv)], _joined(model, fields)
     block = read_block(on_graphs + joined)

@@ -66,7 +66,6 @@ class SegmentRescaleMetropolis(CompiledStep):
             )
         point = initial_point or model.initial_point()
         self.plans = plan_fields(model, fields, hyper, self.moves, point, compile_kwargs or {})
-        self.plan = self.plans[0]
         super().__init__(model, [*{name: 0 for p in self.plans for name in p.written}], rng)
 
     def begin(self, point: Point, learnt: Any) -> Run:

@@ -18,7 +18,7 @@ from pymc_mrf.field.constraints import Constraint, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.line_cells import Axis
 from pymc_mrf.fit.map_data import named_columns
-from pymc_mrf.fit.sampling import CHECKED_CELLS, check_convergence, sample_until_converged
+from pymc_mrf.fit.sampling import check_convergence, sample_until_converged, some_cells
 
 LEVEL_SD = 5.0
 SLOPE_SD = 2.5
@@ -134,6 +134,5 @@ def sample_curve(model: pm.Model, options: dict[str, Any]) -> tuple[DataTree, li
 
 def _series(idata: DataTree) -> list[np.ndarray]:
     series = {name: values.values for name, values in idata["posterior"].data_vars.items()}
-    size = series["nu"].shape[-1]
-    series["nu"] = series["nu"][..., np.unique(np.linspace(0, size - 1, CHECKED_CELLS).astype(int))]
+    series["nu"] = some_cells(series["nu"])
     return list(series.values())

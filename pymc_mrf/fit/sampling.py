@@ -52,16 +52,17 @@ def sample_until_converged(
     return idata
 
 
-def field_series(idata: DataTree) -> list[Any]:
-    """Return a density field's log probabilities and hyperparameters, for `check_convergence`.
+def some_cells(draws: np.ndarray) -> np.ndarray:
+    """Return a few cells to stand for all, since neighbours move together."""
+    return draws[..., np.unique(np.linspace(0, draws.shape[-1] - 1, CHECKED_CELLS).astype(int))]
 
-    Neighbouring cells move together, so a few of them stand for all.
-    """
+
+def field_series(idata: DataTree) -> list[Any]:
+    """Return a density field's log probabilities and hyperparameters, for `check_convergence`."""
     posterior = idata["posterior"]
     log_p = log_softmax(posterior["nu"].values, axis=-1)
-    cells = np.unique(np.linspace(0, log_p.shape[-1] - 1, CHECKED_CELLS).astype(int))
     others = [values for name, values in posterior.data_vars.items() if name != "nu"]
-    return [log_p[..., cells], *others]
+    return [some_cells(log_p), *others]
 
 
 def check_convergence(series: Sequence[Any]) -> list[str]:

@@ -20,7 +20,7 @@ def build(cells=CELLS, observed=EXITS, **options):
 
 
 def tallies(model):
-    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plan.fields
+    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plans[0].fields
     (evidence,) = field.evidence(model.initial_point())
     return evidence.counts.tolist(), (
         evidence.exposure * field.layout.cells.geometry.scale

@@ -228,7 +228,9 @@ def test_a_value_on_an_edge_goes_to_the_cell_that_owns_it(closed, cell):
     np.testing.assert_allclose(logs, np.log(softmax(NU[:4]) / cells.widths)[cell])
     with pm.Model() as model:
         mrf.CellDensity("y", mrf.MRFLogIntensity("nu", cells, gamma=1), cells, observed=x)
-        (evidence,) = mrf.SegmentRescaleMetropolis().plan.fields[0].evidence(model.initial_point())
+        (evidence,) = (
+            mrf.SegmentRescaleMetropolis().plans[0].fields[0].evidence(model.initial_point())
+        )
     np.testing.assert_array_equal(evidence.counts, np.bincount(cell))
 
 

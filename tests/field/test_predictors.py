@@ -86,7 +86,7 @@ def build(likelihood, case="normal level", prior=None, **changes):
 def test_the_compiled_terms_and_their_gradient_are_the_models(name):
     model = build(PLAIN[name])
     step = mrf.SegmentRescaleMetropolis(model.free_RVs, model=model, compile_kwargs=INTERPRETED)
-    assert step.plan.fields[0].foreign_terms == []
+    assert step.plans[0].fields[0].foreign_terms == []
     point, logp = model.initial_point(), evaluator(model, model.logp())
     (sampler,) = step.begin(point, None).samplers
     rng, misses = np.random.default_rng(1), []

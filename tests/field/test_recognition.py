@@ -108,7 +108,7 @@ def each(single, batches):
 @pytest.mark.parametrize(("likelihood", "shape"), each(PLAIN | OUTCOMES, PLAIN_BATCHES))
 def test_plain_forms_reduce_to_arrays_that_equal_their_logp(likelihood, shape):
     model = build(likelihood, shape)
-    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plan.fields
+    (field,) = mrf.SegmentRescaleMetropolis(model=model, compile_kwargs=INTERPRETED).plans[0].fields
     assert field.foreign_terms == []
     if field.linear:
         field.linear.bind(model.initial_point())

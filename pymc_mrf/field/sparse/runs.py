@@ -14,7 +14,7 @@ from pymc_mrf.field.sparse.reading import BlockReading
 from pymc_mrf.field.sparse.sampler import BlockSampler
 from pymc_mrf.field.sparse.system import Term
 from pymc_mrf.field.tensors import gradient
-from pymc_mrf.mcmc.graphs import Reader, parents
+from pymc_mrf.mcmc.graphs import Reader, parents, share_vector
 from pymc_mrf.mcmc.step import Point
 
 
@@ -74,8 +74,9 @@ class BlockRun(BlockEnsemble):
     ) -> None:
         self.plan, self.point = plan, point
         # The readers see the hyperparameters and the trial latents through these views.
-        self.theta, self.trial = (_flattened(point, names) for names in (plan.hyper, plan.latents))
-        self.views = _views(point, plan.hyper, self.theta) | _views(point, plan.latents, self.trial)
+        self.views = {name: point[name] for name in plan.written}
+        self.theta = share_vector(self.views, plan.hyper)
+        self.trial = share_vector(self.views, plan.latents)
         self.inputs = point | self.views
         self.moves_terms = plan.reading.reader.names
         scalars, rest = self._evaluate()
@@ -140,9 +141,3 @@ class BlockRun(BlockEnsemble):
 
 def _flattened(point: Point, names: Sequence[str]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(point[name].ravel() for name in names)])
-
-
-def _views(point: Point, names: Sequence[str], vector: np.ndarray) -> Point:
-    ends = np.cumsum([point[name].size for name in names], dtype=int)
-    pieces = zip(names, np.split(vector, ends[:-1]), strict=False)
-    return {name: piece.reshape(point[name].shape) for name, piece in pieces}

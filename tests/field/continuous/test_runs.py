@@ -73,7 +73,7 @@ def test_the_chain_targets_the_logp_of_the_model(form, compiled, stay):
     model, rng = build(form), np.random.default_rng(1)
     point = model.initial_point()
     options = {"initial_point": point, "compile_kwargs": AS_WRITTEN}
-    plan = mrf.SegmentRescaleMetropolis(model=model, **options).plan
+    plan = mrf.SegmentRescaleMetropolis(model=model, **options).plans[0]
     (field,) = plan.fields
     assert (field.compiled is not None) == compiled
     assert not compiled or field.compiled.rows(field.shear.find()).stay == stay

@@ -118,7 +118,7 @@ def test_the_check_fails_if_a_carried_field_is_not_weighed(exact, monkeypatch):
 
 def test_values_are_not_left_binned_under_an_impossible_proposal():
     model, x = regression(False), np.linspace(0, 1, 5)
-    (field,) = mrf.SegmentRescaleMetropolis(model=model).plan.fields
+    (field,) = mrf.SegmentRescaleMetropolis(model=model).plans[0].fields
     (sampler,) = field.samplers(model.initial_point(), ["segment"], np.random.default_rng(0))
     sampler.density(x * np.nan)
     assert sampler.density(x)[0] == pytest.approx(sampler.density(x, True)[0])
