@@ -7,6 +7,7 @@ import numpy as np
 from pymc_mrf.field import assembly
 from pymc_mrf.field.anchors import stretches
 from pymc_mrf.field.contrasts import difference
+from pymc_mrf.field.drawers import TUNING_DRAWS, CachingLaw, GammaDraws, TunedChain
 from pymc_mrf.field.ensemble import Ensemble
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.layout import Layout, Parameters
@@ -16,27 +17,12 @@ from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import clique_density
 from pymc_mrf.mcmc.banded import PAD, Factor, colour, factorise
 from pymc_mrf.mcmc.compiled import pack
-from pymc_mrf.mcmc.python_rv import Law
 
-TUNING_DRAWS = 300
-STARTS = 64
-# An AR(1) chain forgets all but exp(-8) of its start in this many autocorrelation times.
-TIMES_PER_DRAW = 4
-MAX_CACHED = 64
 # A loose pin lets a parabola grow as k^2, and its rounding error swamps fine third differences.
 PIN = 1e100
 
 
-class FieldLaw(Law):
-    """Draws exactly where that is possible, and otherwise from a chain of the draw's own."""
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._drawers: dict[tuple[int, bytes], Any] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_drawers": {}}
-
+class FieldLaw(CachingLaw[Layout]):
     def draw(self, rng: np.random.Generator, *parameters: Any) -> np.ndarray:
         values = Parameters(*parameters)
         if not 0 < values.precision < np.inf:
@@ -44,15 +30,12 @@ class FieldLaw(Law):
         scale = round(np.log(values.precision))
         fixed = values[:7] if self.layout.shifts_with_centre else values[:-1]
         key = scale, b"".join([np.asarray(value).tobytes() for value in fixed])
-        if key not in self._drawers:
-            if len(self._drawers) >= MAX_CACHED:
-                self._drawers.pop(next(iter(self._drawers)))
-            copied = Parameters(*map(np.array, values))._replace(precision=np.exp(scale))
-            self._drawers[key] = _drawer(self.layout, copied)
-        return np.ascontiguousarray(self._drawers[key].draw(rng, values))
+        drawer = self.drawer(key, lambda: _drawer(self.layout, values, np.exp(scale)))
+        return np.ascontiguousarray(drawer.draw(rng, values))
 
 
-def _drawer(layout: Layout, values: Parameters) -> Any:
+def _drawer(layout: Layout, values: Parameters, precision: float) -> Any:
+    values = Parameters(*map(np.array, values))._replace(precision=precision)
     layout.check(values)
     names = assembly.scaled_terms(layout, values)
     if layout.walls or layout.cliques or assembly.soft_stencil(layout, values).weight.size:
@@ -69,13 +52,6 @@ def _trends_are_free(layout: Layout) -> bool:
     """Whether no term sees the polynomials that the anchors hold."""
     found = stretches(layout.by_order(layout.present), layout.size)
     return all(stretch.lowest for stretch in found if stretch.order > 1)
-
-
-class GammaDraws:
-    def draw(self, rng: np.random.Generator, values: Parameters) -> np.ndarray:
-        # On the log scale, because a gamma draw with a small shape underflows.
-        boost = rng.standard_exponential(values.alpha.size) / values.alpha
-        return np.asarray(np.log(rng.standard_gamma(values.alpha + 1) / values.beta) - boost)
 
 
 class GaussianDraws:
@@ -108,41 +84,33 @@ class GaussianDraws:
         return np.asarray(x + level - values.level_weights @ x)
 
 
-class ChainDraws:
-    """Each draw ends its own chain, begun from one of many states of a tuned one."""
-
+class ChainDraws(TunedChain):
     def __init__(self, layout: Layout, values: Parameters) -> None:
-        # A fixed seed, so that a draw depends on the caller's seed and not on what was cached.
-        rng = np.random.default_rng(0)
+        super().__init__(values.precision)
         if layout.shifts_with_centre:
             values = values._replace(centre=layout.log_widths, level_mean=0.0)
         self.sampler = sampler = FieldSampler(
-            layout, values, Evidence.none(layout.size), MOVES, rng, clique_density(layout)
+            layout, values, Evidence.none(layout.size), MOVES, self.rng, clique_density(layout)
         )
         start = assembly.modest_start(layout, values, layout.start)
         if not sampler.is_possible(start):
             raise ValueError("The cliques give zero prior density to a nearly flat field.")
         sampler.start(start, disperse=True)
-        ensemble = Ensemble([sampler], TUNING_DRAWS)
-        for _ in range(TUNING_DRAWS):
-            ensemble.tune()
-        ensemble.stop_tuning()
-        self.time = max(ensemble.warmup.time, 1.5)
-        self.sweeps = int(np.ceil(TIMES_PER_DRAW * self.time))
-        self.starts = []
-        for _ in range(STARTS):
-            sweep(sampler.handle, self.sweeps)
-            self.starts.append(sampler.x.copy())
+        self.warm_up(Ensemble([sampler], TUNING_DRAWS))
+
+    def advance(self, sweeps: int) -> np.ndarray:
+        sweep(self.sampler.handle, sweeps)
+        return self.sampler.x.copy()
+
+    def restart(self, x: np.ndarray, precision: float) -> None:
+        self.sampler.x[:] = x
+        if precision != self.sampler.frame.precision[0]:
+            self.sampler.set_smoothing(precision, self.sampler.values.centre)
 
     def draw(self, rng: np.random.Generator, values: Parameters) -> np.ndarray:
-        sampler, tuned = self.sampler, self.sampler.values
-        sampler.x[:] = self.starts[int(rng.random() * STARTS)]
-        sampler.chain.rng.bit_generator.state = rng.bit_generator.state
-        if values.precision != sampler.frame.precision[0]:
-            sampler.set_smoothing(values.precision, tuned.centre)
-        sweep(sampler.handle, self.sweeps * (1 if values.precision == tuned.precision else 2))
-        if not sampler.layout.shifts_with_centre:
-            return sampler.x.copy()
-        x = sampler.x - tuned.centre + values.centre
-        level = values.level_mean + values.level_sd * sampler.chain.rng.standard_normal()
+        x = super().draw(rng, values)
+        if not self.sampler.layout.shifts_with_centre:
+            return x
+        x += values.centre - self.sampler.values.centre
+        level = values.level_mean + values.level_sd * self.rng.standard_normal()
         return np.asarray(x + level - values.level_weights @ x)
