@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, typeof, types
+from numba import typeof, types
 from numba.core import cgutils, event
 from numba.core.imputils import impl_ret_borrowed
 from numba.experimental import structref
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
+
+from pymc_mrf.mcmc.linking import Kernel
 
 # Infinities and NaN keep their meaning, since they are how a proposal is refused.
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-kernel: Callable[[Any], Any] = njit(**_OPTIONS)
-inlined: Callable[[Any], Any] = njit(**_OPTIONS, forceinline=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+kernel: Callable[..., Any] = partial(Kernel.of, **_OPTIONS, forceinline=False)
+inlined: Callable[..., Any] = partial(kernel, forceinline=True)
 
 _ROOT = Path(__file__).parents[2]
 
@@ -34,7 +36,7 @@ class _CompileNotice(event.Listener):
         if not self.is_given and module.startswith("pymc_mrf.") and ".moves" in module:
             self.is_given = True
             logging.getLogger("pymc_mrf").warning(
-                "pymc_mrf is compiling a sampler. That takes up to a minute, once on each machine."
+                "pymc_mrf is compiling a sampler, once on each machine. Allow up to half a minute."
             )
 
     def on_end(self, compiling: event.Event) -> None:
@@ -138,28 +140,25 @@ def bound(function: Any, *arguments: Any) -> Callable[[], Any]:
     return partial(function.compile(tuple(map(typeof, arguments))), *arguments)
 
 
+class _Generic(Kernel):
+    bodies: dict[type, Kernel]
+
+    def register(self, kind: type) -> Callable[[Any], Any]:
+        return lambda body: self.bodies.setdefault(kind, kernel(body))
+
+    def body_for(self, arguments: tuple[Any, ...]) -> Kernel:
+        return self.bodies[arguments[0].kind]
+
+
 def generic(stub: Any) -> Any:
     """Make `stub` a kernel whose body depends on the kind of record that comes first.
 
     Decorate each body with `stub.register(RecordClass)`, in place of `kernel`. The choice is made
     when a caller is compiled.
     """
-    bodies: dict[type, Any] = {}
-
-    def choose(*arguments: Any) -> Any:
-        body = bodies[arguments[0].kind]
-
-        def call(*arguments: Any) -> Any:
-            return body(*arguments)
-
-        return call
-
-    def register(kind: type) -> Callable[[Any], Any]:
-        return lambda body: bodies.setdefault(kind, kernel(body))
-
-    overload(stub, jit_options={"forceinline": True})(choose)
-    stub.register = register
-    return stub
+    chooser = _Generic(stub)
+    chooser.bodies = {}
+    return chooser
 
 
 @intrinsic
@@ -174,7 +173,7 @@ MAX_EXPONENT = 700.0
 _TAYLOR = tuple(1 / factorial(n) for n in range(12, -1, -1))
 
 
-@njit(cache=True, fastmath={"contract"}, forceinline=True)
+@partial(inlined, fastmath={"contract"})
 def exp(x: float) -> float:
     """`np.exp` to 13 digits, capped at `MAX_EXPONENT`, and zero below minus that.
 
