@@ -31,7 +31,7 @@ def main(folder, **options):
         "Markov random field": mrf.fit_density(x, **options),
     }
     finite = fits["Finite mixture"]
-    print(finite, finite.k_probabilities()[2:12].round(3), sep="\n\n")
+    print(finite, finite.k_probabilities().loc[3:12].round(3), sep="\n\n")
     with warnings.catch_warnings():
         # The few galaxies in the outer clusters sway each fit. The table shows this as well.
         warnings.filterwarnings("ignore", "The Pareto shape")

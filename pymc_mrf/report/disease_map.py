@@ -15,6 +15,7 @@ from pymc_mrf.domains.outlines import Outlines
 from pymc_mrf.report import map_plots
 from pymc_mrf.report.bands import resolve_ci_prob
 from pymc_mrf.report.base import Fit
+from pymc_mrf.report.counts import shares_of_k
 from pymc_mrf.report.stored_labels import describe_index, restore_index
 
 SMOOTH_RATIO = 1.25
@@ -92,6 +93,12 @@ class DiseaseMapFit(Fit):
         first, second = self._stored["edges"].values.T
         ends = {"first": self.labels[first], "second": self.labels[second]}
         return pd.DataFrame(ends | {"probability": self._differing(self._ratio(ratio))})
+
+    def k_probabilities(self, *, occupied: bool = False) -> pd.Series:
+        """Return the posterior of the number of risk levels, or of those that some region has."""
+        if "k" not in self.idata["posterior"]:
+            raise ValueError(f'The model {self._settings["model"]!r} has no k. Fit model="potts".')
+        return shares_of_k(self._draws("occupied" if occupied else "k"))
 
     def summary(self, **options: Any) -> pd.DataFrame:
         """Return ArviZ's table for the slopes and scalar parameters. `options` go to it."""

@@ -1,6 +1,5 @@
 """What results on lattices and circles share: curves that are linear in the cells' masses."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -15,7 +14,7 @@ from pymc_mrf.domains import hats
 from pymc_mrf.domains.inputs import refuse
 from pymc_mrf.report.bands import resolve_ci_prob
 from pymc_mrf.report.base import Fit
-from pymc_mrf.report.loo import MIN_DRAWS
+from pymc_mrf.report.loo import MIN_DRAWS, elpd_data
 from pymc_mrf.report.predictive import as_points
 
 BLOCK_ENTRIES = 4_000_000
@@ -192,7 +191,10 @@ class ChartedFit(InterpolatedFit):
         without = np.exp(log_weights) @ self._masses.T
         near = without[which[:, None], basis.indices.reshape(n, -1)] * basis.data.reshape(n, -1)
         elpd = np.log(near.sum(axis=1)) + log_jacobian
-        return _elpd_data(elpd, self._log_mean(self.observed), pareto_k[which], size)
+        columns = {"elpd_i": elpd, "pareto_k": pareto_k[which]}
+        terms = {key: xr.DataArray(v, dims="observation", name=key) for key, v in columns.items()}
+        penalty = np.sum(self._log_mean(self.observed) - elpd)
+        return elpd_data(elpd, np.ones(n), pareto_k[which], penalty, size, terms)
 
     @cached_property
     def _masses(self) -> np.ndarray:  # type: ignore[override]
@@ -202,27 +204,3 @@ class ChartedFit(InterpolatedFit):
 
     def _to_unit(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._chart.to_unit(rows)  # type: ignore[no-any-return]
-
-
-def _elpd_data(elpd: np.ndarray, fitted: np.ndarray, pareto_k: np.ndarray, draws: int) -> Any:
-    from arviz_stats.utils import ELPDDataLOO
-
-    good_k = min(1 - 1 / np.log10(draws), 0.7)
-    if unreliable := np.sum(pareto_k > good_k):
-        warnings.warn(
-            f"The Pareto shape k is above {good_k:.2f} for {unreliable} of {elpd.size} points, so "
-            "their leave-one-out scores may be too high.",
-            stacklevel=3,
-        )
-    return ELPDDataLOO(
-        elpd=float(elpd.sum()),
-        se=float(np.sqrt(elpd.size * elpd.var())),
-        p=float(np.sum(fitted - elpd)),
-        n_samples=draws,
-        n_data_points=elpd.size,
-        scale="log",
-        warning=bool(unreliable),
-        good_k=good_k,
-        elpd_i=xr.DataArray(elpd, dims="observation", name="elpd_i"),
-        pareto_k=xr.DataArray(pareto_k, dims="observation", name="pareto_k"),
-    )

@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation with one term for each observation, however they are grouped."""
 
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +30,6 @@ class Scoring(NamedTuple):
 
 def loo(scoring: Scoring, rows: Observations, pointwise: bool | None) -> Any:
     """Return ArviZ's `ELPDData`, by Pareto-smoothed importance sampling."""
-    from arviz_stats.utils import ELPDDataLOO
-
     size = scoring.curves.size
     if size < MIN_DRAWS:
         raise ValueError(f"loo needs at least {MIN_DRAWS} draws; the fit has {size}.")
@@ -39,32 +38,45 @@ def loo(scoring: Scoring, rows: Observations, pointwise: bool | None) -> Any:
     index = index[rows.weight[index] > 0]
     rows = rows.take(index)
     elpd, fitted, pareto_k = _scores(scoring, rows).T
-    n, good_k = rows.weight.sum(), min(1 - 1 / np.log10(size), 0.7)
     penalty = rows.weight @ (fitted - elpd)
     elpd = elpd - _log_length(rows, scoring.tails)
-    if unreliable := rows.weight[pareto_k > good_k].sum():
-        warnings.warn(
-            f"The Pareto shape k is above {good_k:.2f} for {unreliable:g} of {n:g} observations. "
-            "They sway the fit so much that their leave-one-out scores may be too high.",
-            stacklevel=3,
-        )
-    total = rows.weight @ elpd
     terms: dict[str, Any] = {}
-    if pointwise or (pointwise is None and n <= MAX_POINTWISE):
+    if pointwise or (pointwise is None and rows.weight.sum() <= MAX_POINTWISE):
         copies = np.maximum(np.round(rows.weight), 1).astype(int)
         coords = {"row": ("observation", np.repeat(index, copies))}
         for name, values in (("elpd_i", _terms(elpd, rows.weight, copies)), ("pareto_k", pareto_k)):
             terms[name] = xr.DataArray(np.repeat(values, copies), coords, "observation", name)
+    return elpd_data(elpd, rows.weight, pareto_k, penalty, size, terms)
+
+
+def elpd_data(
+    elpd: np.ndarray,
+    weight: np.ndarray,
+    pareto_k: np.ndarray,
+    penalty: float,
+    draws: int,
+    pointwise: dict[str, Any],
+) -> Any:
+    """Return ArviZ's `ELPDData` for weighted scores, with its warning."""
+    from arviz_stats.utils import ELPDDataLOO
+
+    n, total, good_k = weight.sum(), weight @ elpd, min(1 - 1 / np.log10(draws), 0.7)
+    if unreliable := weight[pareto_k > good_k].sum():
+        warnings.warn(
+            f"The Pareto shape k is above {good_k:.2f} for {unreliable:g} of {n:g} observations. "
+            "They sway the fit so much that their leave-one-out scores may be too high.",
+            skip_file_prefixes=(str(Path(__file__).parent),),
+        )
     return ELPDDataLOO(
         elpd=float(total),
-        se=float(np.sqrt(rows.weight @ (elpd - total / n) ** 2)),
+        se=float(np.sqrt(weight @ (elpd - total / n) ** 2)),
         p=float(penalty),
-        n_samples=size,
+        n_samples=draws,
         n_data_points=round(n),
         scale="log",
         warning=bool(unreliable),
         good_k=good_k,
-        **terms,
+        **pointwise,
     )
 
 

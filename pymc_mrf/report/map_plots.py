@@ -79,8 +79,8 @@ def _risk_sheet(outlines: Outlines, risk: np.ndarray, style: dict[str, Any]) -> 
     limits = np.array([middle / reach, middle * reach])
     sheet, regions = _shaded(outlines, risk, {"cmap": "RdBu_r", "norm": LogNorm(*limits)} | style)
     bar = sheet.key(regions, "Relative risk")
-    if "norm" not in style:
-        _plain_ticks(bar.ax.yaxis, limits)
+    if isinstance(norm := regions.norm, LogNorm):
+        _plain_ticks(bar.ax.yaxis, np.array([norm.vmin, norm.vmax]))
     return sheet
 
 

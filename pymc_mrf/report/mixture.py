@@ -13,6 +13,7 @@ from pymc_mrf.domains.curves_normal import NormalCurves
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.report import observations, overview, tree
 from pymc_mrf.report.base import Fit
+from pymc_mrf.report.counts import shares_of_k
 from pymc_mrf.report.distribution import REPLACED_GROUPS, DistributionFit, draw_groups
 from pymc_mrf.report.loo import log_likelihood
 from pymc_mrf.report.observations import Observations
@@ -78,16 +79,15 @@ class MixtureFit(DistributionFit, Fit):
     def curves(self) -> NormalCurves:  # type: ignore[override]
         return curves_of(self._sample)
 
-    def k_probabilities(self) -> pd.DataFrame:
-        """Return the probability of each number of components: `k` in all, and `occupied`."""
+    def k_probabilities(self, *, occupied: bool = False) -> pd.Series:
+        """Return the posterior of the number of components, or of those that hold some data."""
+        if (name := "occupied" if occupied else "k") not in self._sample:
+            raise ValueError(f"The draws have no {name!r} until the mixture is fitted to a sample.")
+        return shares_of_k(self._sample[name])
+
+    def _counts(self) -> pd.DataFrame:
         found = [name for name in ("k", "occupied") if name in self._sample]
-        if not found:
-            raise ValueError("A Dirichlet process has no finite k until it is fitted to a sample.")
-        counts = {name: self._sample[name].values.ravel() for name in found}
-        size = max(count.max() for count in counts.values()) + 1
-        table = {name: np.bincount(k, minlength=size) / k.size for name, k in counts.items()}
-        least = min(min(count.min() for count in counts.values()), 1)
-        return pd.DataFrame(table).rename_axis("components")[least:]
+        return pd.DataFrame({name: shares_of_k(self._sample[name]) for name in found}).fillna(0)
 
     def coclustering(self, rows: Any = None) -> xr.DataArray:
         """Return the probability that two observations come from the same component.
@@ -124,7 +124,9 @@ class MixtureFit(DistributionFit, Fit):
         return plots[kind]()
 
     def _plot_k(self) -> Any:
-        table, sheet = self.k_probabilities().T.drop_duplicates(keep="last").T, Sheet(7.5, 4.2)
+        if (table := self._counts()).empty:
+            raise ValueError("A Dirichlet process has no finite k until it is fitted to a sample.")
+        table, sheet = table.T.drop_duplicates(keep="last").T, Sheet(7.5, 4.2)
         width, words = 0.8 / table.shape[1], {"k": "All", "occupied": "Occupied"}
         for place, (name, column) in enumerate(table.items()):
             left = table.index - 0.4 + place * width
@@ -158,8 +160,7 @@ class MixtureFit(DistributionFit, Fit):
 
     def _facts(self) -> dict[str, str]:
         facts = overview.density_facts(self)
-        table = self.k_probabilities() if "k" in self._sample else pd.DataFrame()
-        for name, column in table.T.drop_duplicates().T.items():
+        for name, column in self._counts().T.drop_duplicates().T.items():
             likeliest = column.nlargest(4).sort_index()
             facts[str(name)] = ", ".join(f"{k} ({p:.2f})" for k, p in likeliest.items() if p)
         return facts

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_mrf.domains.times import Clock
 from pymc_mrf.report.bands import resolve_ci_prob
 from pymc_mrf.report.base import Fit
+from pymc_mrf.report.counts import shares_of_k
 from pymc_mrf.report.sheet import Sheet
 
 BLOCK = 2_000_000
@@ -33,9 +34,7 @@ class TimelineFit(Fit):
 
     def k_probabilities(self) -> pd.Series:
         """Return the posterior of k, from the least value that was drawn to the greatest."""
-        least, shares = self._k.min(), np.bincount(self._k) / self._k.size
-        index = pd.RangeIndex(least, shares.size, name="k")
-        return pd.Series(shares[least:], index, name="probability")
+        return shares_of_k(self._k)
 
     def _draws(self, name: str) -> np.ndarray:
         values = np.asarray(self.idata["posterior"][name])
