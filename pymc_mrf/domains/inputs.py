@@ -1,6 +1,7 @@
 """Turn the forms in which users hold numbers into checked float arrays."""
 
 from collections.abc import Iterator, ValuesView
+from math import prod
 from numbers import Number
 from typing import Any
 
@@ -12,15 +13,15 @@ def refuse(bad: np.ndarray, values: np.ndarray, name: str, fault: str, remedy: s
     """Raise a `ValueError` that counts and locates the `bad` entries, if there are any."""
     if not np.any(bad):
         return
-    first = tuple(int(i) for i in np.unravel_index(np.argmax(bad), np.shape(bad)))
+    first = tuple(int(i) for i in np.unravel_index(int(np.argmax(bad)), np.shape(bad)))
     if not first:
         raise ValueError(
             f"Values of {name} must not be {fault}; got {values[()]}. {remedy}".strip()
         )
     position = first[0] if len(first) == 1 else first
     raise ValueError(
-        f"{np.count_nonzero(bad)} of {np.size(bad)} values of {name} are {fault}, "
-        f"the first being {values[first]} at position {position}. {remedy}".strip()
+        f"{int(np.sum(bad))} of {prod(np.shape(bad))} values of {name} are {fault}, "
+        f"the first being {np.asarray(values[first])[()]} at position {position}. {remedy}".strip()
     )
 
 

@@ -1,20 +1,23 @@
 """`fit_changepoints`: when did the rate of events change, and how often?"""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
+from xarray import DataTree
 
 from pymc_mrf.changepoints import ChangepointJump, EventTimes, PeriodCounts, StepIntensity
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.steps import StepFunctions
 from pymc_mrf.domains.times import Clock, read_events
 from pymc_mrf.fit.periods import Periods, read_periods, resolution, rounded_periods
-from pymc_mrf.fit.sampling import check_convergence, sample
+from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.mcmc.blocks import check_cap
 from pymc_mrf.report.changepoints import ChangepointFit
 
-MAX_EVENTS = 20_000_000
+MAX_ROWS = 20_000_000
 CHECKED_TIMES = 16
 
 
@@ -71,10 +74,10 @@ def fit_changepoints(
     >>> print(f"{fit.change_probability(4.5, 5.5):.1f}")
     1.0
     """
-    if max(np.size(times), np.size(counts)) > MAX_EVENTS:  # type: ignore[arg-type]
-        raise ValueError(f"There are over {MAX_EVENTS:,} rows. Give counts in longer periods.")
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_ROWS, times=times, counts=counts, exposure=exposure)
     clock, window, data, notes = _read(times, window, counts, exposure, rounding)
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         steps = StepIntensity(
             "",
             window,
@@ -88,15 +91,15 @@ def fit_changepoints(
         else:
             EventTimes("events", steps, observed=data)
         step = ChangepointJump(warn_at_cap=False)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    idata = sample(model, options | {"random_seed": random_seed, "progressbar": progressbar}, step)
-    name = label or getattr(times, "name", None) or ("Date" if clock.kind == "date" else "Time")
-    settings: dict[str, Any] = {"clock": clock, "window": steps.window, "label": str(name)}
+    idata, warned = converge(model, options, partial(_series, steps.window), step)
+    k, cap = idata["posterior/k"].values, idata["posterior/positions"].shape[-1]
+    notes += check_cap(np.mean(k == cap), cap, "max_changes") + warned
+    name = name_of(times, label, "Date" if clock.kind == "date" else "Time")
+    settings: dict[str, Any] = {"clock": clock, "window": steps.window, "label": name}
     settings |= {"mean_changes": float(mean_changes), "counted": counts is not None}
     arrays = {}
     if isinstance(data, Periods):
         arrays = {"edges": ("edge", data.edges), "exposure": ("period", data.exposure)}
-    notes += _check(idata["posterior"], steps.window)
     return ChangepointFit._assemble(idata, model, arrays, settings, notes)
 
 
@@ -136,12 +139,10 @@ def _typical_rate(data: np.ndarray | Periods, window: tuple[float, float]) -> fl
     return float(max(data.counts.sum(), 1) / (data.exposure @ np.diff(data.edges)))
 
 
-def _check(posterior: Any, window: tuple[float, float]) -> list[str]:
+def _series(window: tuple[float, float], idata: DataTree) -> list[Any]:
+    posterior = idata["posterior"].to_dataset()
     k, positions, heights = (posterior[name].values for name in ("k", "positions", "heights"))
     times = np.linspace(*window, 2 * CHECKED_TIMES + 1)[1::2]
     intensity = StepFunctions.of(window, k, positions, heights).at(times).reshape(*k.shape, -1)
     learned = [posterior[name] for name in ("shape", "rate") if name in posterior]
-    cap = positions.shape[-1]
-    return check_cap(np.mean(k == cap), cap, "max_changes") + check_convergence(
-        [k, intensity, *learned]
-    )
+    return [k, intensity, *learned]

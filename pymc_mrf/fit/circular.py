@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from pymc_mrf.domains import hats
+from pymc_mrf.domains.columns import name_of
 from pymc_mrf.domains.graph import Graph
 from pymc_mrf.domains.inputs import as_finite, as_sample
 from pymc_mrf.fit.charting import circle_chart
 from pymc_mrf.fit.lattice import TrendPrior, lattice_shape
-from pymc_mrf.fit.sampling import sample
 from pymc_mrf.fit.unrounding import in_sorted_rows, rounding_notes, steps_of, unrounded
 from pymc_mrf.report.circular import CircularFit
 
@@ -32,7 +32,7 @@ def fit_circular(
     if turn.ndim or turn <= 0 or isinstance(period, bool):
         raise ValueError(f"period must be the length of one turn, such as 360; got {period!r}.")
     period, shape = float(turn), lattice_shape(cells, SHAPE)
-    names = [str(label or getattr(x, "name", None) or "x")]
+    names = [name_of(x, label, "x")]
     start = -period / 2 if np.any(angles < 0) else 0.0
     rows = in_sorted_rows(start + (angles[:, None] - start) % period, frequencies)
     steps = steps_of(rows, rounding)
@@ -45,9 +45,8 @@ def fit_circular(
     chart = circle_chart(spread, period, start)
     cell = hats.cell_of(chart.to_unit(spread)[0], shape)
     counts, prior = np.bincount(cell, minlength=shape[0]), circular_prior(shape)
-    model = prior.model(counts)
-    idata = sample(model, options)
-    notes = rounding_notes(steps * (rounding is None), names) + prior.check(idata, counts)
+    idata, model, warned = prior.sample(counts, options)
+    notes = rounding_notes(steps * (rounding is None), names) + warned
     return CircularFit._of(idata, model, chart, shape, prior.arrays(), rows, cell, names, notes)
 
 

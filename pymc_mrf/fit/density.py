@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.grid import Grid
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
@@ -15,11 +16,14 @@ from pymc_mrf.fit.circular import fit_circular
 from pymc_mrf.fit.groups import Grouping, fit_groups
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.reading import Data
+from pymc_mrf.fit.sampling import read_options
 from pymc_mrf.fit.selection import with_best_prior
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.surface import fit_surface
+from pymc_mrf.fit.unrounding import MAX_POINTS
 from pymc_mrf.report import CircularFit, ConditionalFit, DensityFit, GroupedFits, SurfaceFit
 
+MAX_ROWS, MAX_STREAMED = 200_000_000, 100_000_000_000
 LINE_ARGUMENTS = (
     *("constraints", "guess", "survey_weights", "effective_n", "censored", "truncated"),
     *("intervals", "brackets", "counts", "mean", "mean_error", "point_masses", "prior_only"),
@@ -69,8 +73,8 @@ def fit_density(
     Parameters
     ----------
     x : array_like, optional
-        The values. Give these, `intervals`, or `brackets` with `counts`. With none of them the
-        result is the prior.
+        The values, which may be a Dask array. Give these, `intervals`, or `brackets` with
+        `counts`. With none of them the result is the prior.
     support : (lower, upper), optional
         Known bounds, with `None` for an open end. By default, those of `cells`, `brackets` or
         `guess`, and otherwise none.
@@ -133,12 +137,15 @@ def fit_density(
     >>> print(f"{fit.cdf(1.0):.1f}")
     0.6
     """
-    rng = np.random.default_rng(random_seed)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": rng, "progressbar": progressbar}
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    per_row = {"intervals": intervals, "frequencies": frequencies, "survey_weights": survey_weights}
+    per_row |= {"by": by, "covariates": covariates}
+    is_streamed = all(column is None for column in per_row.values())
+    check_columns(MAX_STREAMED if is_streamed else MAX_ROWS, x=x, rounding=rounding, **per_row)
     x = list(x) if isinstance(x, Iterator) else x
     if period is not None or _has_two_columns(x):
         _refuse_line_arguments(locals(), period is not None)
+        check_columns(MAX_POINTS, x=x)
         shared = {"cells": cells, "frequencies": frequencies, "rounding": rounding, "label": label}
         if period is None:
             return fit_surface(x, support=support, options=options, **shared)
@@ -160,7 +167,7 @@ def fit_density(
     setting = Setting.read(
         support, cells, guess, as_constraints(constraints), point_masses, brackets
     )
-    name = str((getattr(x, "name", None) if label is None else label) or "x")
+    name = name_of(x, label, "x")
     fit = partial(_fit_one, setting=setting, prior_only=prior_only, label=name)
     if (grouping := Grouping(by, covariates, pool, executor)).is_given:
         return fit_groups(fit, data, grouping, setting, prior_only, name, options)

@@ -1,6 +1,7 @@
 """Rank-normalised R-hat and bulk ESS (Vehtari and others, 2021), for many series at once.
 
-ArviZ gives the same figures, but takes as long to import as a fit takes to run.
+ArviZ gives the same figures, but takes as long to import as a fit takes to run. PyMC's own check
+reads labelled components too.
 """
 
 import numpy as np

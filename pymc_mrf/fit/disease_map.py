@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from xarray import DataTree
+
 from pymc_mrf.domains.outlines import Outlines
 from pymc_mrf.fit import map_convolution
 from pymc_mrf.fit.map_data import MapData
 from pymc_mrf.fit.map_scores import log_likelihood
-from pymc_mrf.fit.sampling import check_convergence, sample
+from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.report.disease_map import DiseaseMapFit
 
 MODELS = ("bym2", "bym", "potts", "logistic-normal", "grouped-continuous")
@@ -55,6 +57,7 @@ def fit_disease_map(
     draws, tune, chains, cores, random_seed, progressbar
         Passed to `pm.sample`.
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
     if model not in MODELS:
         raise ValueError(f"model must be one of {MODELS}; got {model!r}.")
     if not isinstance(priors, Mapping | None):
@@ -62,8 +65,6 @@ def fit_disease_map(
     data = MapData.read(counts, expected, graph, covariates, suppressed)
     polygons = data.graph.polygons
     outlines = None if polygons is None else Outlines.read(polygons)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
     fit = _fit_convolution if model in map_convolution.PRIORS else _fit_mixture
     pymc_model, idata, notes = fit(model, data, dict(priors or {}), options)
     return DiseaseMapFit._of(idata, pymc_model, model, data, outlines, notes)
@@ -74,11 +75,11 @@ def _fit_convolution(
 ) -> tuple[Any, Any, list[str]]:
     convolution = map_convolution.Convolution.on(kind, data.graph)
     model = convolution.build(data, priors)
-    idata = sample(model, options)
+    idata, notes = converge(model, options, _series)
     posterior = idata["posterior"].to_dataset()
     conditional = partial(convolution.conditional, model)
     idata["log_likelihood"] = log_likelihood(posterior, data, conditional)
-    return model, idata, check_convergence(list(posterior.drop_vars(["phi", "theta"]).values()))
+    return model, idata, notes
 
 
 def _fit_mixture(
@@ -87,8 +88,14 @@ def _fit_mixture(
     from pymc_mrf.fit import map_mixtures
 
     model, step = map_mixtures.build(kind, data, priors)
-    idata = sample(model, options, step)
-    series, notes = map_mixtures.finish(idata)
+    idata, warned = converge(model, options, _series, step)
+    _, notes = map_mixtures.finish(idata)
     if "log_likelihood" not in idata.children:
         idata["log_likelihood"] = log_likelihood(idata["posterior"].to_dataset(), data, None)
-    return model, idata, [*notes, *check_convergence(series)]
+    return model, idata, notes + warned
+
+
+def _series(idata: DataTree) -> list[Any]:
+    """Return the risks and the parameters that mean the same under any labelling of the groups."""
+    hidden = ["phi", "theta", "levels", "allocation", "fields", "cuts"]
+    return list(idata["posterior"].to_dataset().drop_vars(hidden, errors="ignore").values())

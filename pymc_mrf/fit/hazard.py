@@ -6,18 +6,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.inputs import refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.lifetimes import LifeTable, Subjects
 from pymc_mrf.fit.line_model import (
-    name_of,
-    require_one_order,
-    sample_curve,
+    MAX_ROWS,
+    curve_series,
     smooth_field,
 )
 from pymc_mrf.fit.reading import positive_number
+from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.report.hazard import HazardFit
 
 # If more than this share outlive the cells, the life expectancy rests on extrapolation.
@@ -87,6 +88,7 @@ def fit_hazard(
     >>> print(f"{fit.survival(1.0):.1f}")
     0.4
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
     rows = {"durations": durations, "event_observed": event_observed, "entry": entry}
     table = {"brackets": brackets, "deaths": deaths, "exposure": exposure}
     adaptive = bool(constraints) if adaptive is None else adaptive
@@ -102,9 +104,7 @@ def fit_hazard(
             worth = positive_number(1 if strength is None else strength, "strength")
             nu = MRFLogIntensity("nu", data.cells, alpha=worth * masses, beta=worth, dims="cell")
         data.observe(nu)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
-    idata, warned = sample_curve(model, options)
+    idata, warned = converge(model, options, curve_series)
     notes = [*data.notes, *warned, *_tail_notes(np.asarray(idata["posterior/nu"]), data.cells)]
     name = name_of(durations, label, "age" if durations is None else "time")
     # The last cell alone may have next to no hazard, but only its own keeps a known shape.
@@ -121,7 +121,7 @@ def _read(
     rows: dict[str, Any], table: dict[str, Any], cells: Any, adaptive: bool
 ) -> Subjects | LifeTable:
     given = [name for name, value in (rows | table).items() if value is not None]
-    require_one_order(**rows, **table)
+    check_columns(MAX_ROWS, **rows, **table)
     if given == list(table):
         return LifeTable.read(**table, cells=cells)
     if "durations" not in given or table.keys() & given:

@@ -1,24 +1,26 @@
 """`fit_hmm`: a series that switches between a few regimes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from xarray import DataTree
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.inputs import as_non_negative, refuse
 from pymc_mrf.domains.times import Clock
 from pymc_mrf.fit.periods import dates_in_index, in_time_order
-from pymc_mrf.fit.sampling import check_convergence, sample
-from pymc_mrf.hidden.chain import DEFAULT_CAP, ChainCounts, ChainValues, HiddenChain
+from pymc_mrf.fit.sampling import converge, read_options
+from pymc_mrf.hidden.chain import DEFAULT_CAP, MAX_LENGTH, ChainCounts, ChainValues, HiddenChain
 from pymc_mrf.hidden.chain_series import with_gaps
 from pymc_mrf.hidden.chain_step import ForwardBackward
 from pymc_mrf.mcmc.arguments import as_counts, as_exposure
 from pymc_mrf.mcmc.blocks import check_cap
 from pymc_mrf.report.hmm import HMMFit
 
-MAX_STORED_STATES = 2_000_000_000
 CALM_STRETCH = 10
 CHECKED_PERIODS = 16
 
@@ -82,11 +84,14 @@ def fit_hmm(
     >>> fit.states().tolist()
     [0, 0, 0, 0, 1, 1, 1, 1, 0, 0]
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_LENGTH, counts=counts, exposure=exposure, times=times, unobserved=unobserved)
     priors = {"rate_prior": rate_prior, "mean_prior": mean_prior}
     priors |= {"precision_prior": precision_prior}
     _check_family(family, priors | {"exposure": exposure, "rounding": rounding})
     values, missing = with_gaps(counts, unobserved, "counts")
-    _check_size(missing, draws * chains)
+    if missing.all():
+        raise ValueError("counts has no observed value. Give at least one.")
     times = dates_in_index(counts) if times is None else times
     clock = Clock.of(times)
     numbers, order = in_time_order(
@@ -111,30 +116,26 @@ def fit_hmm(
         defaults, observe = _normal_priors(seen, step) if needed else {}, ChainValues
         details = {"rounding": step, "unobserved": missing[order]}
     defaults |= {name: prior for name, prior in priors.items() if prior is not None}
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         sizes: dict[str, Any] = {"mean_states": mean_states, "max_states": max_states}
         chain = HiddenChain(
             "", values.size, states=states, stickiness=stickiness, **sizes, **defaults
         )
         observe("counts", chain, observed=values[order], dims="period", **details)
         method = ForwardBackward(warn_at_cap=False)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    idata = sample(
-        model, options | {"random_seed": random_seed, "progressbar": progressbar}, method
-    )
+    idata, warned = converge(model, options, partial(_series, family, states), method)
     posterior = idata["posterior"].to_dataset()
     if states is None:
         notes += check_cap(np.mean(posterior["k"].values == max_states), max_states, "max_states")
     else:
         posterior["k"] = ("chain", "draw"), np.full(posterior["path"].shape[:2], int(states))
         idata["posterior"] = posterior
-    notes += check_convergence(_series(posterior, family))
-    name = label or getattr(counts, "name", None) or ("Count" if family == "poisson" else "Value")
-    settings: dict[str, Any] = {"clock": clock, "family": family, "label": str(name)}
+    name = name_of(counts, label, "Count" if family == "poisson" else "Value")
+    settings: dict[str, Any] = {"clock": clock, "family": family, "label": name}
     settings["mean_states"] = None if states else float(mean_states)
-    settings["time_label"] = str(getattr(times, "name", None) or "Period")
+    settings["time_label"] = name_of(times, None, "Period")
     arrays = {"times": ("period", numbers), "exposure": ("period", weight[order])}
-    return HMMFit._assemble(idata, model, arrays, settings, notes)
+    return HMMFit._assemble(idata, model, arrays, settings, notes + warned)
 
 
 def _check_family(family: str, given: dict[str, Any]) -> None:
@@ -147,16 +148,6 @@ def _check_family(family: str, given: dict[str, Any]) -> None:
     for name, value in given.items():
         if value is not None and name not in own[family]:
             raise ValueError(f'{name} does not apply to family="{family}". Leave it out.')
-
-
-def _check_size(missing: np.ndarray, draws: int) -> None:
-    if missing.all():
-        raise ValueError("counts has no observed value. Give at least one.")
-    if missing.size * draws > MAX_STORED_STATES:
-        raise ValueError(
-            f"{draws:,} draws of {missing.size:,} periods exceed the limit of "
-            f"{MAX_STORED_STATES:,} stored states. Take fewer draws, or longer periods."
-        )
 
 
 def _rate_prior(counts: np.ndarray, exposure: np.ndarray) -> dict[str, Any]:
@@ -193,9 +184,10 @@ def _normal_priors(values: np.ndarray, rounding: float) -> dict[str, Any]:
     }
 
 
-def _series(posterior: Any, family: str) -> list[np.ndarray]:
+def _series(family: str, states: int | None, idata: DataTree) -> list[np.ndarray]:
     """Return k, the outer states' levels, and the parameters in force at some periods."""
-    k, path = posterior["k"].values, posterior["path"].values
+    posterior, path = idata["posterior"].to_dataset(), np.asarray(idata["posterior/path"])
+    k = posterior["k"].values if states is None else np.full(path.shape[:2], int(states))
     path = path[..., np.linspace(0, path.shape[-1] - 1, CHECKED_PERIODS).astype(int)]
     every = np.minimum(np.arange(k.min() + 1), k[..., None] - 1)
     stay = np.diagonal(posterior["transition"].values, axis1=2, axis2=3)

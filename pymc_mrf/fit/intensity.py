@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.domains.times import Clock, read_events
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.counts import PoissonCounts
 from pymc_mrf.fit.line_cells import Steps, read_cells, spread_edges
-from pymc_mrf.fit.line_model import Covariates, name_of, sample_curve, smooth_field
+from pymc_mrf.fit.line_model import MAX_ROWS, Covariates, curve_series, smooth_field
+from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.report.intensity import IntensityFit
 from pymc_mrf.report.line import Shown
 from pymc_mrf.report.line_draws import named
@@ -62,8 +64,8 @@ def fit_intensity(
     >>> print(f"{fit_intensity(times, (0, 100), random_seed=1).intensity(50):.0f}")
     4
     """
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": np.random.default_rng(random_seed), "progressbar": progressbar}
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_ROWS, events=events)
     if np.shape(events)[1:] == (2,) or np.shape(window) == (2, 2):
         if as_constraints(constraints) or adaptive:
             raise ValueError("constraints and adaptive are for event times, not planar points.")
@@ -78,7 +80,7 @@ def fit_intensity(
     with Covariates.read(None, 1).model(cells) as model:
         nu = smooth_field(cells, level, as_constraints(constraints, clock), adaptive)
         PoissonCounts("counts", nu, observed=counts, dims="cell")
-    idata, warned = sample_curve(model, options)
+    idata, warned = converge(model, options, curve_series)
     parts = idata, model, cells, clock, _shown(times, cells, counts), notes + warned
     name = name_of(events, label, "date" if clock.kind == "date" else "time")
     return IntensityFit._of(*parts, {}, label=name, data=f"{times.size:,} events")

@@ -10,7 +10,7 @@ import xarray as xr
 from pymc_mrf.domains.graph import Graph
 from pymc_mrf.field.counts import CellCounts
 from pymc_mrf.field.distribution import MRFLogIntensity
-from pymc_mrf.fit.sampling import check_convergence
+from pymc_mrf.fit.sampling import Options, converge
 from pymc_mrf.report.interpolated import log_masses
 
 MAX_LATTICE = 250_000
@@ -44,7 +44,7 @@ class TrendPrior(NamedTuple):
     """Its mean and sd. The precision multiplies the integral of the squared Laplacian."""
 
     def model(self, counts: np.ndarray) -> pm.Model:
-        with pm.Model() as model:
+        with pm.Model(model=None) as model:
             precision = pm.LogNormal("precision", *self.log_precision)
             residual = MRFLogIntensity(
                 "residual", self.graph, curvature=1, precision=precision, per_unit=True
@@ -58,11 +58,17 @@ class TrendPrior(NamedTuple):
     def arrays(self) -> dict[str, Any]:
         return {"offset": ("cell", self.offset), "design": (("cell", "term"), self.design)}
 
-    def check(self, idata: xr.DataTree, counts: np.ndarray) -> list[str]:
-        posterior = idata["posterior"].to_dataset()
-        cells = checked_cells(counts)
-        log_p = log_masses(posterior, self.offset, self.design)[..., cells]
-        return check_convergence([log_p, posterior["precision"]])
+    def sample(self, counts: np.ndarray, options: Options) -> tuple[xr.DataTree, Any, list[str]]:
+        """Return the draws, the model, and a note if they have not converged."""
+        model, cells = self.model(counts), checked_cells(counts)
+
+        def series(idata: xr.DataTree) -> list[Any]:
+            posterior = idata["posterior"].to_dataset()
+            log_p = log_masses(posterior, self.offset, self.design)
+            return [log_p[..., cells], posterior["precision"]]
+
+        idata, notes = converge(model, options, series)
+        return idata, model, notes
 
 
 def checked_cells(counts: np.ndarray) -> np.ndarray:

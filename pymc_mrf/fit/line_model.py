@@ -1,11 +1,9 @@
-"""What the fits of curves on a line share: their prior, their covariates and their sampling."""
+"""What the fits of curves on a line share: their prior, their covariates and their check."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 from numpy.lib.stride_tricks import sliding_window_view
 from pytensor.tensor import TensorVariable
@@ -18,11 +16,11 @@ from pymc_mrf.field.constraints import Constraint, LogConcave
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.line_cells import Axis
 from pymc_mrf.fit.map_data import named_columns
-from pymc_mrf.fit.sampling import check_convergence, sample_until_converged, some_cells
+from pymc_mrf.fit.sampling import some_cells
 
 LEVEL_SD = 5.0
 SLOPE_SD = 2.5
-MAX_COVARIATES = 200
+MAX_ROWS, MAX_COVARIATES = 20_000_000, 200
 # At unit precision, on an axis of unit length, the curve strays from its trend by a little under 1.
 WEIGHTS = {"curvature": 0.05, "third": 0.001}
 
@@ -108,31 +106,7 @@ def column(data: Any, name: str, count: int, default: float | None = None) -> np
     return values * np.ones(count)
 
 
-def require_one_order(**columns: Any) -> None:
-    """Refuse pandas objects that hold the same rows in different orders."""
-    if isinstance(columns.get("covariates"), Mapping):
-        columns |= {f"the covariate {k!r}": v for k, v in columns["covariates"].items()}
-    indexes = {n: c.index for n, c in columns.items() if isinstance(c, pd.Series | pd.DataFrame)}
-    for (first, left), (second, right) in combinations(indexes.items(), 2):
-        if left.size == right.size and not left.equals(right) and left.isin(right).all():
-            raise ValueError(
-                f"{first} and {second} have the same index in different orders. Rows are paired "
-                "by position: reindex one, or pass arrays."
-            )
-
-
-def name_of(data: Any, label: str | None, default: str) -> str:
-    name = getattr(data, "name", None) if label is None else label
-    return default if name is None or name == "" else str(name)
-
-
-def sample_curve(model: pm.Model, options: dict[str, Any]) -> tuple[DataTree, list[str]]:
-    """Return the draws, and a note if they have not converged."""
-    idata = sample_until_converged(model, options, _series)
-    return idata, check_convergence(_series(idata))
-
-
-def _series(idata: DataTree) -> list[np.ndarray]:
+def curve_series(idata: DataTree) -> list[np.ndarray]:
     series = {name: values.values for name, values in idata["posterior"].data_vars.items()}
     series["nu"] = some_cells(series["nu"])
     return list(series.values())

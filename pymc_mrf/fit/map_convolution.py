@@ -35,7 +35,7 @@ class Convolution(NamedTuple):
 
     def build(self, data: MapData, priors: Mapping[str, Any]) -> pm.Model:
         require_known(priors, PRIORS[self.kind], self.kind)
-        with pm.Model(coords=data.coords) as model:
+        with pm.Model(coords=data.coords, model=None) as model:
             trend = add_regression(data, priors)
             a, b = _bym2_scales(priors) if self.kind == "bym2" else (_sd(p, priors) for p in PARTS)
             phi = MRFLogIntensity("phi", self.graph, gamma=1, dims="region")

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymc_mrf.fit.mixture_sampling import sample_until_mixed
+from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.fit.mixture_sampling import sample_mixture
+from pymc_mrf.fit.sampling import read_options
 from pymc_mrf.fit.study import read_subjects
 from pymc_mrf.mixtures.errors.model import build
 from pymc_mrf.mixtures.errors.step import StudyStep
+from pymc_mrf.mixtures.runs import MAX_VALUES
 from pymc_mrf.report import MeasurementErrorFit
 
 PRIORS = ("mixture", "normal")
@@ -64,6 +67,8 @@ def fit_measurement_error(
     draws, tune, chains, cores, random_seed, progressbar
         Passed to `pm.sample`.
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_VALUES, y=y, surrogate=surrogate, true=true, covariates=covariates)
     if prior not in PRIORS:
         raise ValueError(f"prior must be one of {PRIORS}; got {prior!r}.")
     design, order, names = read_subjects(
@@ -73,20 +78,19 @@ def fit_measurement_error(
     coords = {"unseen": order[known:]} | ({"covariate": names} if names else {})
     size = {"k": 1} if prior == "normal" else {"max_components": max_components}
     model, mixture = build(design, coords, **size)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
-    if (order.size - known) * draws * chains > MAX_STORED_VALUES:
+    if (order.size - known) * draws * (chains or 2) > MAX_STORED_VALUES:
         options["var_names"] = [v.name for v in model.unobserved_RVs if v.name != "latent"]
     step = partial(StudyStep, design=design)
-    idata, notes = sample_until_mixed(model, mixture, options, step, _covariate_slopes, order.size)
-    name = getattr(true, "name", None) if label is None else label
+    idata, notes = sample_mixture(model, mixture, options, step, _covariate_slopes, order.size)
     back = np.argsort(order)
     data = {
         "y": design.outcome[back],
         "true": np.append(design.true, np.full(order.size - known, np.nan))[back],
         "covariates": design.covariates[back],
     }
-    return MeasurementErrorFit.of(idata, model, data, design.is_log, str(name or "x"), notes)
+    return MeasurementErrorFit.of(
+        idata, model, data, design.is_log, name_of(true, label, "x"), notes
+    )
 
 
 def _covariate_slopes(posterior: Any) -> list[Any]:

@@ -6,9 +6,11 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.fit.heaping import unheap
-from pymc_mrf.fit.mixture_sampling import sample_until_mixed
+from pymc_mrf.fit.mixture_sampling import sample_mixture
 from pymc_mrf.fit.records import Records
+from pymc_mrf.fit.sampling import read_options
 from pymc_mrf.mixtures import (
     DirichletProcessMixture,
     MixtureJumps,
@@ -17,6 +19,7 @@ from pymc_mrf.mixtures import (
 )
 from pymc_mrf.mixtures.normal import read_values
 from pymc_mrf.mixtures.rounding import merge_rows
+from pymc_mrf.mixtures.runs import MAX_VALUES
 from pymc_mrf.report import MixtureFit, Observations
 from pymc_mrf.report.mixture import curves_of
 
@@ -74,6 +77,8 @@ def fit_mixture(
     draws, tune, chains, cores, random_seed, progressbar
         Passed to `pm.sample`.
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_VALUES, x=x, frequencies=frequencies, rounding=rounding)
     if prior not in PRIORS:
         raise ValueError(f"prior must be one of {list(PRIORS)}; got {prior!r}.")
     values, widths, copies = np.broadcast_arrays(*read_values(x, rounding, frequencies, "x"))
@@ -89,9 +94,7 @@ def fit_mixture(
     with pm.Model(model=None) as model:
         mixture = PRIORS[prior]("", rows[0] if span is None else span, **settings)
         MixtureValues("x", mixture, observed=binned[0], rounding=binned[1], frequencies=binned[2])
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
-    idata, sampled = sample_until_mixed(
+    idata, sampled = sample_mixture(
         model,
         mixture,
         options,
@@ -99,10 +102,9 @@ def fit_mixture(
         lambda posterior: _series(posterior, rows[0]),
         copies.sum(),
     )
-    name = getattr(x, "name", None) if label is None else label
     seen = Observations(values - widths / 2, values + widths / 2, copies)
     return MixtureFit.from_idata(
-        idata, observed=seen, label=str(name or "x"), notes=notes + sampled, model=model
+        idata, observed=seen, label=name_of(x, label, "x"), notes=notes + sampled, model=model
     )
 
 

@@ -8,9 +8,10 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.counts import CellCounts
-from pymc_mrf.fit.sampling import sample
+from pymc_mrf.fit.sampling import read_options, sample
 from pymc_mrf.mixtures import ConjugateSplits, DirichletProcess, PolyaTree
 from pymc_mrf.mixtures.normal import read_values
 from pymc_mrf.mixtures.tree import MAX_CELLS, base_masses, log_evidence
@@ -18,6 +19,7 @@ from pymc_mrf.report import DensityFit, Observations
 
 PRIORS = {"polya-tree": PolyaTree, "dirichlet-process": DirichletProcess}
 DEFAULT_CELLS = 64
+MAX_ROWS = 20_000_000
 CONCENTRATIONS = np.logspace(-2, 6, 161)
 
 
@@ -58,6 +60,8 @@ def fit_partition(
     draws, tune, chains, cores, random_seed, progressbar
         Passed to `pm.sample`. The draws are independent, and need no warm-up.
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_columns(MAX_ROWS, x=x, frequencies=frequencies)
     if prior not in PRIORS:
         raise ValueError(f"prior must be one of {list(PRIORS)}; got {prior!r}.")
     values, _, copies = np.broadcast_arrays(*read_values(x, 0, frequencies, "x"))
@@ -73,13 +77,10 @@ def fit_partition(
     with pm.Model(coords={"cell": np.arange(len(cells))}, model=None) as model:
         nu = PRIORS[prior]("nu", cells, concentration=concentration, base=base, dims="cell")
         CellCounts("counts", nu, observed=counts)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
     idata = sample(model, options, ConjugateSplits(model=model))
-    name = getattr(x, "name", None) if label is None else label
     seen = Observations(values, values, copies)
     return DensityFit.from_idata(
-        idata, cells, observed=seen, label=str(name or "x"), notes=notes, model=model
+        idata, cells, observed=seen, label=name_of(x, label, "x"), notes=notes, model=model
     )
 
 

@@ -9,7 +9,7 @@ from pymc_mrf.domains.grid import Grid, as_points
 from pymc_mrf.domains.windows import PROBES, Window
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.lattice import checked_cells, lattice_shape
-from pymc_mrf.fit.sampling import check_convergence, sample
+from pymc_mrf.fit.sampling import converge
 from pymc_mrf.fit.surface import column_names
 from pymc_mrf.report.planar import PlanarIntensityFit
 
@@ -33,10 +33,10 @@ def fit_planar_intensity(
     counts, shares = grid.count(points), region.shares(grid)
     # A cell that holds an event has some of the window, even if every probe missed it.
     shares = np.where((counts > 0) & (shares == 0), 0.5 / PROBES**2, shares)
-    model = intensity_model(grid, counts, shares)
-    idata = sample(model, options)
-    posterior = idata["posterior"].to_dataset()
-    notes = check_convergence([posterior["nu"][..., checked_cells(counts)], posterior["precision"]])
+    model, checked = intensity_model(grid, counts, shares), checked_cells(counts)
+    idata, notes = converge(
+        model, options, lambda run: [run.posterior["nu"][..., checked], run.posterior["precision"]]
+    )
     return PlanarIntensityFit._of(idata, model, region, grid.shape, shares, points, names, notes)
 
 
@@ -48,7 +48,7 @@ def intensity_terms(grid: Grid, events: float, area: float) -> dict[str, Any]:
 
 def intensity_model(grid: Grid, counts: np.ndarray, shares: np.ndarray) -> pm.Model:
     """Return the model of counts in cells, of which these shares lie in the window."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         terms = intensity_terms(grid, counts.sum(), grid.areas @ shares)
         nu = MRFLogIntensity(
             "nu", grid, precision=pm.LogNormal("precision", *LOG_PRECISION), **terms

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from xarray import DataArray
 
 from pymc_mrf.domains.inputs import (
     as_bounds,
     as_finite,
     as_floats,
     as_non_negative,
-    as_sample,
     as_vector,
     refuse,
 )
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.fit.records import Bounds, Records
-from pymc_mrf.fit.tally import tally
+from pymc_mrf.fit.tally import is_lazy, scan, tally
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ class Data:
     def _read_values(self, support: Bounds, atoms: np.ndarray) -> tuple[Records, float]:
         x = _numbers([] if self.x is None else self.x)
         if not x.size:
-            return Records.of(x, x), 1.0
-        extremes = np.array([x.min(), x.max()], dtype=float)
+            return Records.of([], []), 1.0
+        extremes, pilot = scan(x)
         if not np.isfinite(extremes).all():
-            as_sample(x)
+            refuse(~np.isfinite(x), x, "x", "missing or infinite")
         floor, ceiling = _limits(self.censored, x.size, "censored")
         least, most = _limits(self.truncated, x.size, "truncated")
         _require_between(x, extremes, support, f"outside the support {support}")
@@ -79,7 +79,7 @@ class Data:
         if any(np.ndim(column) for column in (floor, ceiling, least, most, rounding)):
             rows = _weighted(Records.of(x, x), ties, weight)
         else:
-            rows = tally(x, ties, weight, [*extremes, *atoms])
+            rows = tally(x, ties, weight, pilot, [*extremes, *atoms])
         at_atom = rows.exact & np.isin(rows.lower, atoms)
         lower = np.where((rows.upper <= floor) & ~at_atom, -np.inf, rows.lower)
         upper = np.where((rows.lower >= ceiling) & ~at_atom, np.inf, rows.upper)
@@ -203,7 +203,12 @@ def bracket_edges(brackets: Any) -> np.ndarray:
 
 
 def _numbers(x: Any) -> np.ndarray:
-    """Return `x` as a vector, without copying an array of any real type."""
+    """Return `x` as a vector, without copying an array of any real type, or computing Dask's."""
+    if hasattr(x, "to_dask_array"):
+        x = x.astype(float).to_dask_array()
+    x = x.data if isinstance(x, DataArray) else x
+    if is_lazy(x) and x.dtype.kind in "fiu":
+        return as_vector(x.copy().compute_chunk_sizes() if np.isnan(x.size) else x, "x")
     values = np.asarray(x)
     plain = values.dtype.kind in "fiu" and not np.ma.is_masked(x)
     return as_vector(values if plain else as_floats(x, "x"), "x")

@@ -8,19 +8,20 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
+from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.inputs import as_vector, refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.domains.times import Clock
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.line_cells import Axis, centred_on, fenced_axis, read_cells, spread_edges
 from pymc_mrf.fit.line_model import (
+    MAX_ROWS,
     Covariates,
     column,
-    name_of,
-    require_one_order,
-    sample_curve,
+    curve_series,
     smooth_field,
 )
+from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.report.regression import RegressionFit
 
 SIZES = {"normal": "sigma", "binomial": "trials", "poisson": "exposure"}
@@ -87,8 +88,9 @@ def fit_regression(
     >>> print(f"{fit_regression(x, y, random_seed=1).predict(1.5):.1f}")
     1.0
     """
+    options = read_options(draws, tune, chains, cores, random_seed, progressbar)
     sizes = {"trials": trials, "exposure": exposure, "sigma": sigma}
-    require_one_order(x=x, y=y, covariates=covariates, **sizes)
+    check_columns(MAX_ROWS, x=x, y=y, covariates=covariates, **sizes)
     clock = Clock.of(x)
     places = as_vector(clock.numbers(x, "x"), "x")
     if (distinct := np.unique(places).size) < 2:
@@ -108,9 +110,7 @@ def fit_regression(
         curve = nu[index] - np.log(cells.widths)[index]
         effect = named.effect(response.scale)
         response.observe(response.location + response.scale * curve + effect)
-    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "cores": cores}
-    options |= {"random_seed": random_seed, "progressbar": progressbar}
-    idata, notes = sample_curve(model, options)
+    idata, notes = converge(model, options, curve_series)
     return RegressionFit._of(
         *(idata, model, cells, clock, {"mean": response.shown(places)}, notes, named.means),
         label=name_of(x, label, "x"),

@@ -1,7 +1,11 @@
-"""Sample a fit's model, and check that its chains agree."""
+"""Sample a fit's model, until its chains agree."""
 
+import signal
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +16,40 @@ from xarray import DataTree
 
 from pymc_mrf.field.step import SegmentRescaleMetropolis
 from pymc_mrf.fit.diagnostics import worst_rhat_and_ess
+from pymc_mrf.mcmc.arguments import whole_number
+from pymc_mrf.mcmc.step import CompiledStep
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
-CHECKED_CELLS = 16
+Options = dict[str, Any]
+"""Arguments of `pm.sample`, of which `random_seed` is a generator."""
+Series = Callable[[DataTree], Sequence[Any]]
+"""Picks what to judge convergence by: arrays of shape (chain, draw) or (chain, draw, k)."""
+
+MAX_RHAT, MIN_ESS = 1.01, 400
 # A run of this many draws is meant to converge; a shorter one is meant to be quick.
-FULL_RUN = 4000
-THINNING = 8
-# The most values of the field that a thinned run may hold at once.
-MOST_VALUES = 50_000_000
+FULL_RUN = 2000
+WANTED_ESS, MOST_THINNING = 1200, 16
+MAX_DRAWS, MAX_CHAINS, MAX_STORED_BYTES = 100_000_000, 1000, 16e9
+CHECKED_CELLS = 16
 
 
-def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTree:
-    """Run `pm.sample`, by default with all the free variables in the field's step."""
-    with model:
+def read_options(
+    draws: Any, tune: Any, chains: Any, cores: Any, random_seed: Any, progressbar: Any
+) -> Options:
+    """Check what every `fit_*` function passes on to `pm.sample`."""
+    return {
+        "draws": whole_number(draws, "draws", 1, MAX_DRAWS),
+        "tune": None if tune is None else whole_number(tune, "tune", 0, MAX_DRAWS),
+        "chains": None if chains is None else whole_number(chains, "chains", 1, MAX_CHAINS),
+        "cores": None if cores is None else whole_number(cores, "cores", 1, MAX_CHAINS),
+        "random_seed": np.random.default_rng(random_seed),
+        "progressbar": progressbar,
+    }
+
+
+def sample(model: pm.Model, options: Options, step: CompiledStep | None = None) -> DataTree:
+    """Run `pm.sample` once, by default with all the free variables in the field's step."""
+    _require_room(model, options)
+    with model, _stopped_by_interrupt():
         return pm.sample(
             step=step or SegmentRescaleMetropolis(model.free_RVs),
             compute_convergence_checks=False,
@@ -34,22 +58,31 @@ def sample(model: pm.Model, options: dict[str, Any], step: Any = None) -> DataTr
         )
 
 
-def sample_until_converged(
-    model: pm.Model, options: dict[str, Any], series: Callable[[DataTree], Sequence[Any]]
-) -> DataTree:
-    """Sample a field's model, and if a full run falls short, thin a longer one to its size."""
-    idata = sample(model, options)
-    chains, draws, cells = idata["posterior/nu"].shape
-    is_worthwhile = FULL_RUN <= chains * draws <= MOST_VALUES / THINNING / cells
-    if not is_worthwhile or _converged(*worst_rhat_and_ess(np.dstack(series(idata)))):
-        return idata
-    longer = {"draws": THINNING * draws, "tune": max(options["tune"] or 0, draws)}
-    idata = sample(model, options | longer).isel(draw=slice(THINNING - 1, None, THINNING))
-    for group in ("posterior", "sample_stats"):
-        idata[group] = (
-            idata[group].to_dataset().assign_coords(draw=np.arange(draws)).copy(deep=True)
-        )
-    return idata
+def converge(
+    model: pm.Model,
+    options: Options,
+    series: Series,
+    step: CompiledStep | None = None,
+    most_thinning: Callable[[DataTree], float] = lambda _: MOST_THINNING,
+) -> tuple[DataTree, list[str]]:
+    """Return the draws, and a note if they have not converged.
+
+    A full run that falls short serves as a pilot for one with more steps to each draw.
+    """
+    _require_room(model, options)
+    step = step or SegmentRescaleMetropolis(model.free_RVs, model=model)
+    while True:
+        idata = sample(model, options, step)
+        idata["posterior"].attrs["thinning"] = step.thinning
+        checked = np.dstack(series(idata))
+        rhat, ess = worst_rhat_and_ess(checked)
+        if rhat <= MAX_RHAT and ess >= MIN_ESS:
+            return idata, []
+        most = most_thinning(idata)
+        if checked[..., 0].size < FULL_RUN or 1.5 * step.thinning > most:
+            return idata, _unconverged(rhat, ess)
+        step.thinning = ceil(min(step.thinning * max(WANTED_ESS / max(ess, 1), 3), most))
+        options = options | {"tune": max(options["tune"] or 0, 2 * step.default_tune_steps)}
 
 
 def some_cells(draws: np.ndarray) -> np.ndarray:
@@ -58,22 +91,14 @@ def some_cells(draws: np.ndarray) -> np.ndarray:
 
 
 def field_series(idata: DataTree) -> list[Any]:
-    """Return a density field's log probabilities and hyperparameters, for `check_convergence`."""
+    """Return a density field's log probabilities and hyperparameters."""
     posterior = idata["posterior"]
     log_p = log_softmax(posterior["nu"].values, axis=-1)
     others = [values for name, values in posterior.data_vars.items() if name != "nu"]
     return [some_cells(log_p), *others]
 
 
-def check_convergence(series: Sequence[Any]) -> list[str]:
-    """Warn if the chains disagree or are too short, and return the warning as a note.
-
-    Each series has the shape (chain, draw) or (chain, draw, k), and a constant one passes. PyMC's
-    own check takes longer than most fits, and reads labelled components too.
-    """
-    rhat, ess = worst_rhat_and_ess(np.dstack(series))
-    if _converged(rhat, ess):
-        return []
+def _unconverged(rhat: float, ess: float) -> list[str]:
     message = (
         f"The chains may not have converged: R-hat reaches {rhat:.3f} and the least bulk ESS is "
         f"{ess:.0f}, where {MAX_RHAT} and {MIN_ESS} are wanted. Raise draws and tune."
@@ -82,5 +107,51 @@ def check_convergence(series: Sequence[Any]) -> list[str]:
     return [message]
 
 
-def _converged(rhat: float, ess: float) -> bool:
-    return rhat <= MAX_RHAT and ess >= MIN_ESS
+def _require_room(model: pm.Model, options: Options) -> None:
+    names = options.get("var_names") or model.named_vars
+    kept = [v.type for v in model.unobserved_RVs if v.name in names]
+    each = sum(prod(filter(None, kind.shape)) * np.dtype(kind.dtype).itemsize for kind in kept)
+    draws = (options["draws"] + (options.get("tune") or 0)) * (options["chains"] or 2)
+    if each * draws > MAX_STORED_BYTES:
+        raise ValueError(
+            f"{draws:,} draws would take {each * draws / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_STORED_BYTES / 1e9:.0f}. Ask for fewer draws, chains or cells."
+        )
+
+
+class _Interrupt(BaseException):
+    pass
+
+
+@contextmanager
+def _stopped_by_interrupt() -> Iterator[None]:
+    """Let Ctrl-C end the fit, where `pm.sample` would catch it and go on to the next chain."""
+
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*arguments: Any) -> None:
+        try:
+            usual(*arguments)
+        except KeyboardInterrupt:
+            raise _Interrupt from None
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except _Interrupt:
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def check_convergence(series: Sequence[Any]) -> list[str]:
+    rhat, ess = worst_rhat_and_ess(np.dstack(series))
+    return [] if rhat <= MAX_RHAT and ess >= MIN_ESS else _unconverged(rhat, ess)
+
+
+def sample_until_converged(model: pm.Model, options: Options, series: Series) -> DataTree:
+    with warnings.catch_warnings(action="ignore"):
+        return converge(model, options, series)[0]

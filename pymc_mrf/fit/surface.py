@@ -10,7 +10,6 @@ from pymc_mrf.domains.grid import Grid, as_points
 from pymc_mrf.domains.inputs import as_bounds, refuse
 from pymc_mrf.fit.charting import plane_chart
 from pymc_mrf.fit.lattice import TrendPrior, lattice_shape
-from pymc_mrf.fit.sampling import sample
 from pymc_mrf.fit.unrounding import in_sorted_rows, rounding_notes, steps_of, unrounded
 from pymc_mrf.report.surface import SurfaceFit
 
@@ -49,9 +48,8 @@ def fit_surface(
     shape = lattice_shape(cells, _default_shape(t))
     cell = hats.cell_of(t, shape)
     counts, prior = np.bincount(cell, minlength=np.prod(shape)), surface_prior(chart, shape, cell)
-    model = prior.model(counts)
-    idata = sample(model, options)
-    notes = rounding_notes(steps * (rounding is None), names) + prior.check(idata, counts)
+    idata, model, warned = prior.sample(counts, options)
+    notes = rounding_notes(steps * (rounding is None), names) + warned
     if (occupied := _occupied(cell)) < TOO_FEW_CELLS:
         notes.append(
             f"Most points lie in about {occupied:.0f} cells. Raise cells for finer detail."

@@ -90,6 +90,8 @@ class CompiledStep(BlockedStep):
     default_tune_steps = 500
     progress: ClassVar[Mapping[str, str]] = {}
     """The statistics that the progress bar shows, and their headings."""
+    thinning = 1
+    """How many of a run's draws make one of the step's, after warm-up."""
     _state_class = CompiledStepState
 
     def __init__(self, model: Model, written: list[str], rng: Any) -> None:
@@ -152,7 +154,8 @@ class CompiledStep(BlockedStep):
             if self.still_adapting:
                 run.stop_tuning()
                 self.still_adapting, self._until_tally = False, 0
-            run.draw()
+            for _ in range(self.thinning):
+                run.draw()
         # Reading the statistics costs as much as a small sweep.
         if not self._until_tally:
             self._stats, self._until_tally = dict(run.stats()), DRAWS_PER_TALLY

@@ -5,7 +5,6 @@ from numba.core import event
 from scipy import stats
 
 import pymc_mrf as mrf
-from pymc_mrf.fit import sampling
 
 INF = np.inf
 BRACKETS = [0, 10, 25, 50, 100, INF]
@@ -192,19 +191,6 @@ def test_a_short_run_warns(rng):
     assert caught[0].filename == __file__
     assert dict(fit.draws.mean().sizes) == {"chain": 1, "draw": 30}
     assert "may not have converged" in fit.notes[-1]
-
-
-def test_a_full_run_that_falls_short_is_lengthened_and_thinned(monkeypatch, rng):
-    runs, sample = [], sampling.sample
-    monkeypatch.setattr(sampling, "sample", lambda *args: runs.append(sample(*args)) or runs[-1])
-    # A hundred draws cannot reach an ESS of 400.
-    monkeypatch.setattr(sampling, "FULL_RUN", 100)
-    with pytest.warns(UserWarning, match="may not have converged"):
-        fit = mrf.fit_density(rng.normal(size=50), draws=50, tune=50, chains=2, random_seed=0)
-    assert [run["posterior"].sizes["draw"] for run in runs] == [50, 400]
-    np.testing.assert_array_equal(fit.idata["posterior/nu"], runs[1]["posterior/nu"][:, 7::8])
-    for group in ("posterior", "sample_stats"):
-        np.testing.assert_array_equal(fit.idata[group]["draw"], np.arange(50))
 
 
 def test_a_repeat_call_compiles_nothing(rng):

@@ -105,7 +105,6 @@ def test_a_saved_file_still_loads():
         ([1, 2], {"family": "gamma"}, "family must be"),
         ([1, 2], {"family": "normal", "exposure": 2}, "exposure does not apply"),
         ([1, 2], {"unobserved": [7]}, "mask or indices"),
-        ([1, 2], {"draws": 10**9}, "exceed the limit"),
         ([2, 2], {"family": "normal"}, "no scale"),
     ],
 )

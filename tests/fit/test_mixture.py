@@ -29,9 +29,9 @@ def fit(request):
 
 
 def test_five_groups_are_found_with_no_false_alarm(fit):
-    table, posterior = fit.k_probabilities(), fit.idata["posterior"]
+    table, posterior = fit.k_probabilities(occupied=True), fit.idata["posterior"]
     assert fit.notes == ()
-    assert table["occupied"].idxmax() == 5
+    assert table.idxmax() == 5
     assert_allclose(table.sum(), 1)
     assert (posterior["occupied"] <= posterior["k"]).all()
     assert ("sticks" in posterior) != bool((posterior["occupied"] < posterior["k"]).any())
@@ -178,7 +178,7 @@ def test_a_partition_fit_has_the_conjugate_mean():
 @pytest.mark.real_data
 def test_the_galaxies_have_the_published_posterior_of_k(data_folder):
     x = pd.read_csv(data_folder / "galaxy.csv")["velocity"]
-    found = mrf.fit_mixture(x, draws=15_000, random_seed=1).k_probabilities().loc[3:12, "k"]
+    found = mrf.fit_mixture(x, draws=15_000, random_seed=1).k_probabilities().loc[3:12]
     nmix = [0.061, 0.136, 0.188, 0.195, 0.158, 0.108, 0.067, 0.039, 0.022, 0.012]
     assert_allclose(found, nmix, atol=0.015)
 
@@ -186,16 +186,16 @@ def test_the_galaxies_have_the_published_posterior_of_k(data_folder):
 @pytest.mark.filterwarnings("ignore:The chains may not", "ignore:.* at the cap")
 def test_no_data_give_the_prior_and_prior_draws_can_be_added():
     fit = mrf.fit_mixture([], span=(0, 1), k=[1, 3], **SHORT)
-    assert_allclose(fit.k_probabilities().loc[[1, 2], "k"], [0.25, 0.75], atol=0.07)
+    assert_allclose(fit.k_probabilities().loc[[1, 2]], [0.25, 0.75], atol=0.07)
     fit = mrf.fit_mixture([0.2, 0.9], "dirichlet-process", expected_clusters=1.5, **TINY)
     fit.idata["prior"] = pm.sample_prior_predictive(200, model=fit.model, random_seed=1)["prior"]
     assert abs(fit.prior.median() - 0.55) < 0.25
     assert repr(fit.prior).startswith("Prior Dirichlet process")
 
 
-def test_chains_that_mix_too_slowly_are_run_again_with_more_sweeps(monkeypatch):
+def test_chains_that_mix_too_slowly_are_run_again_with_thinning(monkeypatch):
     monkeypatch.setattr("pymc_mrf.mixtures.runs.LEAST_CHAIN_WORK", 0)
     monkeypatch.setattr("pymc_mrf.mixtures.runs.LEAST_WORK", 0)
     fit = mrf.fit_mixture(np.random.default_rng(7).gamma(2, size=100), tune=0, random_seed=1)
-    assert fit.idata["sample_stats"]["mixture_sweeps"].min() > 1
+    assert fit.idata["posterior"].attrs["thinning"] > 1
     assert fit.notes == ()

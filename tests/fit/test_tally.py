@@ -12,7 +12,7 @@ def test_rows_count_exactly_what_they_span(monkeypatch, rng, weighted):
         monkeypatch.setattr(tally, name, value)
     x = np.where(rng.random(5000) < 0.1, 0.25, rng.normal(size=5000))
     weight = rng.random(x.size) if weighted else np.ones(x.size)
-    rows = tally.tally(x, None, weight if weighted else None, [x.min(), x.max()])
+    rows = tally.tally(x, None, weight if weighted else None, *tally.scan(x)[::-1])
     inside = (x >= rows.lower[:, None]) & (x <= rows.upper[:, None])
     assert np.all(inside.sum(axis=0) == 1)
     np.testing.assert_array_equal(rows.ties, inside.sum(axis=1))
