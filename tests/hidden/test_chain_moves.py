@@ -90,8 +90,8 @@ def starts(kind):
 
 
 MOVES = {
-    "split": chain_jumps.split_or_merge,
-    "birth": chain_jumps.birth_or_death,
+    "split": lambda handle: chain_jumps.jump(handle, chain_jumps.SPLIT),
+    "birth": lambda handle: chain_jumps.jump(handle, chain_jumps.BIRTH),
     "gibbs": lambda handle: chain_gibbs.advance(handle, 4),
 }
 

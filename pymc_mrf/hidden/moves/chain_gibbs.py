@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_mrf.hidden.moves.chain_jumps import LEAST_RATE, birth_or_death, split_or_merge
+from pymc_mrf.hidden.moves.chain_jumps import BIRTH, LEAST_RATE, SPLIT, jump
 from pymc_mrf.hidden.moves.chain_state import (
     LEVEL_A,
     LEVEL_B,
@@ -202,13 +202,9 @@ def advance(chain: Chain, count: int) -> None:
     """Make `count` sweeps. All but the last overshoot, which halves their autocorrelation time."""
     for done in range(1, count + 1):
         refilter(chain)
-        if not chain.is_fixed:
-            birth_or_death(chain)
-            for _ in range(SPLITS_PER_SWEEP):
-                split_or_merge(chain)
-        elif chain.rng.random() < SHARE_OF_SWEEPS_WITH_SWAPS:
-            birth_or_death(chain)
-            split_or_merge(chain)
+        if not chain.is_fixed or chain.rng.random() < SHARE_OF_SWEEPS_WITH_SWAPS:
+            for turn in range(2 if chain.is_fixed else 1 + SPLITS_PER_SWEEP):
+                jump(chain, SPLIT if turn else BIRTH)
         draw_path(chain)
         _tabulate(chain)
         _draw_transition(chain, OVERSHOOT * (done < count))

@@ -25,17 +25,20 @@ from pymc_mrf.hidden.moves.chain_state import (
 )
 from pymc_mrf.mcmc.compiled import inlined, kernel
 
+SPLIT, BIRTH = range(2)
 LEAST_RATE = 1e-300
 VARIANCE_TIGHTNESS = 4.0
 
 
 class Scales(NamedTuple):
-    """Drawn afresh for each split or merge, whichever it is, so that all scales are tried."""
+    """Drawn afresh for each jump, whichever way it goes, so that all scales are tried."""
 
     tightness: float
     """How closely the share of each flow follows the share of the time."""
     distance: float
     """Between the two levels, in standard deviations of one observation."""
+    rarity: float
+    """Each state enters a newborn one with a Beta(1, rarity) chance."""
 
 
 @inlined
@@ -241,8 +244,8 @@ def _birth_term(chain: Chain, big: Regimes, j: int, rarity: float) -> float:
 
 
 @kernel
-def birth(chain: Chain, small: Regimes, big: Regimes, rarity: float) -> float:
-    """Add a state from the prior, which each other enters with a Beta(1, rarity) chance."""
+def birth(chain: Chain, small: Regimes, big: Regimes, scales: Scales) -> float:
+    """Add a state from the prior."""
     k, prior, rng, j = small.k[0], chain.prior, chain.rng, 0
     if k == small.level.size:
         return np.nan
@@ -257,18 +260,18 @@ def birth(chain: Chain, small: Regimes, big: Regimes, rarity: float) -> float:
     if chain.series.is_normal:
         big.variance[j] = prior[PRECISION_RATE] / rng.standard_gamma(prior[PRECISION_SHAPE])
     for i in range(k):
-        other, chance = i + (i >= j), -np.expm1(-rng.standard_exponential() / rarity)
+        other, chance = i + (i >= j), -np.expm1(-rng.standard_exponential() / scales.rarity)
         for m in range(k):
             big.transition[other, m + (m >= j)] = (1.0 - chance) * small.transition[i, m]
         big.transition[other, j], big.transition[j, other] = chance, rng.standard_exponential()
     big.transition[j, j] = rng.standard_gamma(1.0 + prior[STICKINESS])
     _from_flows(big)
     settle(big, chain.work)
-    return _birth_term(chain, big, j, rarity)
+    return _birth_term(chain, big, j, scales.rarity)
 
 
 @kernel
-def death(chain: Chain, big: Regimes, small: Regimes, rarity: float) -> float:
+def death(chain: Chain, big: Regimes, small: Regimes, scales: Scales) -> float:
     k, j = big.k[0] - 1, int(big.k[0] * chain.rng.random())
     if k == 0:
         return np.nan
@@ -278,7 +281,7 @@ def death(chain: Chain, big: Regimes, small: Regimes, rarity: float) -> float:
             small.transition[i, m] = big.transition[i + (i >= j), m + (m >= j)]
     _from_flows(small)
     settle(small, chain.work)
-    return -_birth_term(chain, big, j, rarity)
+    return -_birth_term(chain, big, j, scales.rarity)
 
 
 @kernel
@@ -295,30 +298,17 @@ def _decide(chain: Chain, term: float) -> None:
 
 
 @kernel
-def split_or_merge(chain: Chain) -> None:
-    """With k fixed, merge two states and split one, which leaves a poor local mode."""
-    rng, current, proposed = chain.rng, chain.current, chain.proposed
-    tightness = 0.0 if rng.random() < 0.5 else (chain.series.row.size / 4 + 2) ** rng.random()
-    scales = Scales(tightness, 0.3 * 10.0 ** rng.random())
-    if chain.is_fixed:
-        term = merge(chain, current, chain.between, scales)
-        if not np.isnan(term):
-            _decide(chain, term + split(chain, chain.between, proposed, scales))
-    elif rng.random() < 0.5:
-        _decide(chain, split(chain, current, proposed, scales))
-    else:
-        _decide(chain, merge(chain, current, proposed, scales))
-
-
-@kernel
-def birth_or_death(chain: Chain) -> None:
-    rng, current, proposed = chain.rng, chain.current, chain.proposed
-    rarity = 2.0 * (chain.series.row.size / 2 + 1) ** rng.random()
-    if chain.is_fixed:
-        term = death(chain, current, chain.between, rarity)
-        if not np.isnan(term):
-            _decide(chain, term + birth(chain, chain.between, proposed, rarity))
-    elif rng.random() < 0.5:
-        _decide(chain, birth(chain, current, proposed, rarity))
-    else:
-        _decide(chain, death(chain, current, proposed, rarity))
+def jump(chain: Chain, kind: int) -> None:
+    """Add a state or remove one. With k fixed, do one after the other, which leaves a poor mode."""
+    rng, periods = chain.rng, chain.series.row.size
+    tightness = 0.0 if rng.random() < 0.5 else (periods / 4 + 2) ** rng.random()
+    scales = Scales(tightness, 0.3 * 10.0 ** rng.random(), 2.0 * (periods / 2 + 1) ** rng.random())
+    grows, old, term = chain.is_fixed or rng.random() < 0.5, chain.current, 0.0
+    if chain.is_fixed or not grows:
+        new = chain.between if grows else chain.proposed
+        term += merge(chain, old, new, scales) if kind == SPLIT else death(chain, old, new, scales)
+        old = new
+    if grows and not np.isnan(term):
+        new = chain.proposed
+        term += split(chain, old, new, scales) if kind == SPLIT else birth(chain, old, new, scales)
+    _decide(chain, term)
