@@ -7,14 +7,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc import Model
 from pymc.step_methods import STEP_METHODS
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax
 
 from pymc_mrf.mcmc.blocks import Block, BlockStep, parameters_of
 from pymc_mrf.mcmc.graphs import Reader
 from pymc_mrf.mcmc.step import Point
 from pymc_mrf.mixtures.tree import FAMILY, draw_log_odds, log_masses, pairs
 
-PARTIAL_MOVES = 40
+PARTIAL_MOVES = 20
 TRIALS = 10
 ROUNDING_ERROR = 1e-6
 
@@ -36,7 +36,8 @@ class TreeRun:
     """Proposes from the posterior under the counts that the likelihood resembles.
 
     If the likelihood is that of counts, every proposal is accepted and the draws are independent.
-    Any other likelihood gets proposals for some of the splits as well.
+    Any other likelihood gets proposals for some of the splits as well, and random walks, which
+    reach the posterior however badly the counts describe it.
     """
 
     def __init__(self, plan: TreePlan, point: Point, rng: np.random.Generator) -> None:
@@ -65,6 +66,7 @@ class TreeRun:
         self.accepted += self._redraw(1.0)
         for _ in range(0 if self.is_conjugate else PARTIAL_MOVES):
             self._redraw(self.value.size ** -self.rng.random())
+            self._walk()
 
     tune = draw
 
@@ -97,9 +99,26 @@ class TreeRun:
         chosen = self.rng.random(self.value.size) < share
         log_odds = np.where(chosen[1:], draw_log_odds(self.rng, self.shapes), self.log_odds)
         level = self.rng.standard_normal() if chosen[0] else self.level
+        return self._consider(log_odds, level, 0.0)
+
+    def _walk(self) -> None:
+        """Move mass between two adjacent stretches, by a step of any size in their log odds."""
+        rng, log_p = self.rng, self.value - self.level
+        edge, (below, above) = rng.integers(1, log_p.size), log_p.size ** rng.random(2) ** 2
+        left, right = log_p[max(edge - int(below), 0) : edge], log_p[edge : edge + int(above)]
+        step = 4 * (10 + self.counts.sum()) ** (-(rng.random() ** 2) / 2) * rng.standard_normal()
+        masses = np.logaddexp.reduce(left), np.logaddexp.reduce(right)
+        gain = np.logaddexp(*masses) - np.logaddexp(masses[0] + step, masses[1])
+        left += gain + step
+        right += gain
+        log_odds = np.subtract(*pairs(log_p, log_p.size, np.logaddexp)[0])
+        new, old = (log_expit([odds, -odds]) for odds in (log_odds, self.log_odds))
+        self._consider(log_odds, self.level, np.sum(self.shapes * (new - old)))
+
+    def _consider(self, log_odds: np.ndarray, level: float, log_ratio: float) -> bool:
         log_p = log_masses(log_odds)
         excess = self._excess(log_p, level)
-        if accepted := excess - self.excess > -self.rng.standard_exponential():
+        if accepted := log_ratio + excess - self.excess > -self.rng.standard_exponential():
             self.log_odds, self.level, self.excess = log_odds, level, excess
             self.value[:] = log_p + level
         return accepted

@@ -73,6 +73,16 @@ def test_any_other_likelihood_is_sampled_exactly():
     assert_same_means(chain(model, 400)[0], exact)
 
 
+def test_brackets_are_sampled_where_the_counts_that_they_imply_are_far_off():
+    cells, counts = mrf.Partition(np.arange(17)), np.array([150, 40, 10, 0])
+    with pm.Model() as model:
+        nu = mrf.DirichletProcess("nu", cells, concentration=16)
+        mrf.BracketCounts("y", nu, cells, [0, 1, 4, 8, 16], observed=counts)
+    p, shapes = chain(model, 600)[0], np.array([1, 3, 4, 8]) + counts
+    assert_follows(np.add.reduceat(p, [0, 1, 4, 8], 1), stats.beta(shapes, 216 - shapes), least=100)
+    assert_follows(p[:, [1]] / p[:, 1:4].sum(1, keepdims=True), stats.beta(1, 2), least=100)
+
+
 def test_the_evidence_is_the_dirichlet_multinomial():
     exact = stats.dirichlet_multinomial.logpmf(COUNTS, 3 * BASE, 18)
     orders = stats.multinomial.logpmf(COUNTS, 18, BASE) - COUNTS @ np.log(BASE)
