@@ -1,44 +1,106 @@
+"""Each move of the measurement error step, from exact draws of a model written out again."""
+
 import numpy as np
 import pymc as pm
 import pytest
-from scipy.special import expit
+from numpy.testing import assert_allclose
 
-import pymc_mrf as mrf
-from pymc_mrf.fit.study import read_subjects
+from benchmarks.calibration.harness import simulations
+from benchmarks.calibration.mixtures import STUDY_PRIOR, measurement_error
+from pymc_mrf.mixtures.errors import moves
 from pymc_mrf.mixtures.errors.model import build
-from pymc_mrf.mixtures.errors.step import StudyStep
-from tests.checks import advance, warm_up
-from tests.mixtures.cases import assert_same_means
+from pymc_mrf.mixtures.errors.step import StudyRun
+from pymc_mrf.mixtures.moves.gibbs import renew
+from pymc_mrf.mixtures.moves.latent import blur
+from pymc_mrf.mixtures.moves.sweep import jump_and_allocate
+from tests.checks import evaluator
+from tests.invariance import assert_invariant
+
+SIZE, KNOWN, FLATTEST, REPEATS = 7, 2, 1.0, 12
+STUDIES = {"lognormal, calibrated": (True, True), "normal, unbiased": (False, False)}
 
 
-def small_study(error, calibrate):
-    rng = np.random.default_rng(5)
-    t = rng.normal(np.resize([0.0, 1.0], 24), 0.2)
-    u, age = 0.2 + t[:, None] + rng.normal(0, 0.5, (24, 2)), rng.normal(50, 5, 24)
-    u[::3, 1], u[-1] = np.nan, np.nan
-    x, u = (np.exp(t), np.exp(u)) if error == "lognormal" else (t, u)
-    y, true = rng.random(24) < expit(2 * t - 1), np.where(np.arange(24) < 10, x.round(1), np.nan)
-    design = read_subjects(y, u, true, {"age": age}, error, calibrate, None).design
-    return design, build(design, {"unseen": range(14), "covariate": ["age"]}, k=[1, 1, 1])[0]
+def blurred(move):
+    def whole_move(m, s, latent):
+        moves.set_offset(s)
+        moves.approximate(s, latent, FLATTEST)
+        blur(m, latent)
+        move(m, s, latent)
+        moves.settle(m, s, latent)
+
+    return whole_move
 
 
-def quantities(step, model, names, draws):
-    point, rows = warm_up(step, model.initial_point(), 300, 1), []
-    for _ in range(draws):
-        point = advance(step, point, 1)
-        rows.append(
-            np.hstack([np.log(point["rate"]), point["latent"][::4], *map(point.get, names)])
-        )
-    return np.hstack([rows, (rows - np.mean(rows, axis=0)) ** 2])
+def whole_sweep(m, s, latent):
+    jump_and_allocate(m, 0)  # ends the sweep that `renew` began
+    moves.sweep(m, s, latent, 1, 4)
 
 
-@pytest.mark.parametrize(("error", "calibrate"), [("lognormal", True), ("normal", False)])
-def test_the_compiled_step_agrees_with_steps_that_read_the_models_logp(error, calibrate):
-    design, model = small_study(error, calibrate)
-    with model:
-        own = StudyStep(model.free_RVs, design=design, sweeps=2)
-        mixture = mrf.MixtureJumps(sweeps=1)
-        others = [rv for rv in model.free_RVs if model.rvs_to_values[rv] not in mixture.vars]
-        general = pm.step_methods.CompoundStep([mixture, pm.NUTS(others)])
-    names = ["k", *(rv.name for rv in others)]
-    assert_same_means(quantities(own, model, names, 8000), quantities(general, model, names, 3000))
+MOVES = {
+    "coefficients": lambda m, s, _: moves.move_coefficients(m, s),
+    "error": lambda m, s, _: moves.redraw_error(m, s),
+    "each": blurred(moves.move_each),
+    "all": blurred(lambda *state: moves.move_all(*state, 4)),
+    "slide": blurred(lambda *state: moves.slide(*state, FLATTEST)),
+    "sweep": whole_sweep,
+}
+
+
+def exact_draws(study, count):
+    """Yield the model, the step's plan, and a draw from the posterior under their present data."""
+    with pm.Model() as model:
+        case = measurement_error(SIZE, KNOWN, *STUDIES[study])
+    for point in simulations(model, case, count, np.random.default_rng(1)):
+        if np.ptp((plan := case.step.plans[0]).design.true):  # or the data would be refused
+            yield model, plan, {name: np.array(value) for name, value in point.items()}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_fitted_model_has_the_density_of_the_one_written_out(study):
+    model, plan, point = next(exact_draws(study, 1))
+    coords = {"unseen": range(SIZE - KNOWN), "covariate": ["age"]}
+    fitted = build(plan.design, coords, **STUDY_PRIOR)[0]
+    assert_allclose(*(evaluator(m, m.logp())(**point) for m in (fitted, model)))
+
+
+def quantities(run):
+    run.write()
+    s, m, k, rate = run.study, run.state, run.point["k"][()], run.point["rate"][()]
+    misses = s.replicates @ (s.surrogate - s.error[0] - s.error[1] * (s.t - s.t_origin)) ** 2
+    predictor = s.coefficients @ s.design
+    fit = s.responses.value @ predictor - np.logaddexp(0, predictor).sum()
+    regression = fit, fit - s.coefficient_precision @ s.coefficients**2 / 2, *s.coefficients
+    weights, means, sigmas = m.mass[:k] / m.mass[:k].sum(), m.mean[:k], m.sigma[:k]
+    density = np.exp(-0.5 * ((s.t[:, None] - means) / sigmas) ** 2) @ (weights / sigmas)
+    mixture = (
+        k,
+        np.log(rate),
+        np.log(sigmas).mean(),
+        np.mean(means**2),
+        np.log(density + 1e-9).sum(),
+    )
+    return np.array([*regression, *mixture, *s.error, s.error[2] * misses, s.t.std(), s.t[-1]])
+
+
+def stages(study):
+    """Return the quantities before and after each move. Each goes on from the one before."""
+    rng, rows = np.random.default_rng(2), {name: [] for name in MOVES}
+    for _, plan, point in exact_draws(study, 1500):
+        run = StudyRun(plan, point, rng, 0, 0, None)
+        # Poor tuning leaves much for the acceptance tests to correct.
+        run.reference[:], run.study.root[:] = 1.0, np.tril(np.full((3, 3), 0.3)) + 0.6 * np.eye(3)
+        for name, move in MOVES.items():
+            renew(run.m)
+            before = quantities(run)
+            for _ in range(REPEATS):
+                move(run.m, run.s, run.handle)
+            rows[name].append((before, quantities(run)))
+            jump_and_allocate(run.m, 0)
+    return {name: np.swapaxes(pairs, 0, 1) for name, pairs in rows.items()}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_each_move_keeps_exact_draws_exact(study, subtests):
+    for name, (before, after) in stages(study).items():
+        with subtests.test(name):
+            assert_invariant(before, after)

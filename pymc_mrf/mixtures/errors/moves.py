@@ -82,7 +82,7 @@ def _miss(s: Study, i: int, t: float) -> float:
 
 
 @kernel
-def _set_offset(s: Study) -> None:
+def set_offset(s: Study) -> None:
     """Work out the predictor without the true covariate's term."""
     s.offset.fill(0.0)
     for j in range(s.coefficients.size):
@@ -278,9 +278,18 @@ def move_coefficients(m: Mixture, s: Study) -> None:
 
 
 @kernel
+def settle(m: Mixture, s: Study, latent: Latent) -> None:
+    """Give the latent values back to the mixture and to the regression."""
+    sharpen(m, latent)
+    copy(s.t[s.known :], latent.value)
+    for i in range(s.known, s.t.size):
+        s.design[1, i] = _x(s, s.t[i])
+
+
+@kernel
 def move_latent(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
     flattest = (3.0 * m.spread) ** -2
-    _set_offset(s)
+    set_offset(s)
     approximate(s, latent, flattest)
     blur(m, latent)
     move_each(m, s, latent)
@@ -288,10 +297,7 @@ def move_latent(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
         move_all(m, s, latent, jumps)
     if s.error_steps[PRECISION] + s.error_steps[SLOPE] > 0.0:
         slide(m, s, latent, flattest)
-    sharpen(m, latent)
-    copy(s.t[s.known :], latent.value)
-    for i in range(s.known, s.t.size):
-        s.design[1, i] = _x(s, s.t[i])
+    settle(m, s, latent)
 
 
 @kernel

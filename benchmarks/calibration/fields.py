@@ -1,0 +1,132 @@
+"""Fields on a line, on a graph, and added to one another."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+import pymc_mrf as mrf
+from benchmarks.calibration.harness import Case, placeholder
+
+# Equal widths would hide a wrong weight.
+CELLS = mrf.Partition(np.linspace(0, 2, 13) + np.linspace(0, 1, 13) ** 2)
+OPEN_CELLS = mrf.Partition([*CELLS.edges[:-1], np.inf])
+PROBED = [0, 4, 8, 11]
+# A lattice of 3 x 4 with one diagonal, a pair, and an island.
+MAP = mrf.Graph.from_edges(
+    [
+        *((i, i + 1) for i in range(12) if i % 4 < 3),
+        *((i, i + 4) for i in range(8)),
+        (0, 5),
+        (12, 13),
+    ],
+    15,
+)
+EXPECTED = np.resize([2.0, 10, 5, 20], len(MAP))
+
+
+def field_case(quantities, thin, tune=100, **options):
+    step = mrf.SegmentRescaleMetropolis(pm.modelcontext(None).free_RVs)
+    return Case(step, quantities, thin, tune, **options)
+
+
+def shape_of(nu, probed=PROBED):
+    log_p = pt.special.log_softmax(nu, axis=-1)
+    return {"log p": log_p[probed], "roughness": pt.abs(pt.diff(nu, 2)).sum()}
+
+
+def _counted(nu):
+    mrf.CellCounts("y", nu, n=60, observed=placeholder("y", np.full(len(CELLS), 5)))
+    return shape_of(nu)
+
+
+def _smooth(cells=CELLS, **terms):
+    return mrf.MRFLogIntensity("nu", cells, precision=pm.LogNormal("precision", 1, 1), **terms)
+
+
+def _covariates(rows):
+    """Return two correlated columns that are not centred."""
+    return np.random.default_rng(0).normal(0.5, 1, (rows, 2)) @ [[1, 0.5], [0, 1]]
+
+
+def paper():
+    terms = {"alpha": 2, "beta": np.linspace(1, 4, 12), "gamma": 1, "delta": -0.5, "epsilon": 1}
+    nu = mrf.MRFLogIntensity("nu", OPEN_CELLS, **terms)
+    return field_case(_counted(nu) | {"level": pt.logsumexp(nu)}, thin=2)
+
+
+def cauchy():
+    nu = _smooth(OPEN_CELLS, gamma=2, curvature=4, third=1, df=1, level=(0, 0.01))
+    return field_case(_counted(nu), thin=4)
+
+
+def log_concave():
+    return field_case(_counted(_smooth(gamma=0.5, curvature=10, constraints=mrf.LogConcave())), 4)
+
+
+def known_shape():
+    nu = _smooth(curvature=100, df=1, level=(0, 0.01))
+    mrf.KnownShape("shape", nu, mrf.Unimodal())
+    return field_case(_counted(nu), thin=4)
+
+
+def brackets():
+    nu, edges = _smooth(OPEN_CELLS, gamma=1, curvature=2), [0, 0.3, 0.8, 1.2, 2, np.inf]
+    mrf.BracketCounts("y", nu, OPEN_CELLS, edges, observed=placeholder("y", np.full(5, 200)))
+    return field_case(shape_of(nu), thin=3)
+
+
+def hazard(rows=40):
+    nu, slope = (
+        _smooth(gamma=2, curvature=4, level=(-0.5, 0.5)),
+        pm.Normal("slope", 0, 0.5, shape=2),
+    )
+    entry, end = np.resize([0, 0, 0.4], rows), np.linspace(1, 3, rows)
+    events, log_risk = pm.Data("events", np.ones(rows)), _covariates(rows) @ slope
+    rest = {"event_observed": events, "entry": entry, "log_risk": log_risk}
+    mrf.CellHazard("y", nu, CELLS, **rest, observed=placeholder("y", end))
+
+    def censor(drawn, rng):
+        return {"y_data": np.minimum(drawn["y"], end), "events": drawn["y"] < end}
+
+    return field_case({"nu": nu[PROBED], "slope": slope}, thin=3, record=censor)
+
+
+def regression(rows=48):
+    nu, slope = _smooth(gamma=1, curvature=4, level=(1, 1)), pm.Normal("slope", 0, 0.5, shape=2)
+    logit = nu[np.arange(rows) % len(CELLS)] + _covariates(rows) @ slope
+    pm.Binomial("y", 3, logit_p=logit, observed=placeholder("y", np.ones(rows, int)))
+    return field_case({"nu": nu[PROBED], "slope": slope}, thin=3)
+
+
+def bym2():
+    sigma, rho = pm.HalfNormal("sigma", 1), pm.Beta("rho", 0.5, 0.5)
+    phi = mrf.MRFLogIntensity("phi", MAP.scaled(), gamma=1)
+    effect = pt.sqrt(rho) * phi + pt.sqrt(1 - rho) * pm.Normal("theta", shape=len(MAP))
+    trend = (
+        pm.Normal("intercept", 0, 0.5) + pm.Normal("slope", 0, 0.3) * _covariates(len(MAP))[:, 0]
+    )
+    log_risk = trend + sigma * effect
+    pm.Poisson("y", EXPECTED * pt.exp(log_risk), observed=placeholder("y", EXPECTED.astype(int)))
+    some = [0, 6, 12, 14]
+    return field_case({"log risk": log_risk[some], "phi": phi[some]}, thin=3)
+
+
+def pooled(sizes=(12, 36, 120)):
+    shared, knots = _smooth(gamma=1, curvature=4, level=(0, 0.01)), np.linspace(0, 3, 5)
+    deviation = mrf.MRFLogIntensity(
+        "deviation",
+        mrf.Partition(np.arange(6)),
+        gamma=1,
+        curvature=1,
+        precision=pm.HalfNormal("scale", 1) ** -2,
+        level=(0, 0.01),
+        shape=(len(sizes), 5),
+    )
+    nu = shared + deviation @ np.array([np.interp(CELLS.centres, knots, hat) for hat in np.eye(5)])
+    counts = np.outer(sizes, np.ones(len(CELLS), int)) // len(CELLS)
+    mrf.CellCounts("y", nu, n=np.array(sizes), observed=placeholder("y", counts))
+    own = {"group's log p": pt.special.log_softmax(nu, axis=-1)[:, 4]}
+    return field_case(shape_of(shared) | own | {"tilt": deviation[:, -1] - deviation[:, 0]}, thin=3)
+
+
+CASES = (paper, cauchy, log_concave, known_shape, brackets, hazard, regression, bym2, pooled)
