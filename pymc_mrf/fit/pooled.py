@@ -15,7 +15,7 @@ from pymc_mrf.fit.common_cells import CannotPoolError, Tally
 from pymc_mrf.fit.deviations import Splines
 from pymc_mrf.fit.prior import add_field, heaped
 from pymc_mrf.fit.reading import Data
-from pymc_mrf.fit.sampling import CHECKED_CELLS, check_convergence, sample
+from pymc_mrf.fit.sampling import CHECKED_CELLS, converge
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.strata import Strata
 from pymc_mrf.report.pooled import ConditionalFit, Design, PooledFit
@@ -79,11 +79,18 @@ class Pool(NamedTuple):
         Data that the model cannot follow are a `CannotPoolError`, or a warning if we `insist`.
         """
         model, tally, strata = self.model(), self.tally, self.strata
-        idata = sample(model, options)
         design = Design(self.splines.basis, strata.group, strata.designs, tally.counts.sum(axis=1))
+
+        def series(run: DataTree) -> list[Any]:
+            if not insist and (fault := self._misfit(run, design)):
+                raise CannotPoolError(fault)  # before any longer run, or warning
+            return _series(run, design)
+
+        idata, warned = converge(model, options, series)
         notes = [*tally.notes, *[LUMPS_NOTE] * (tally.dispersion > 1), *strata.notes]
-        notes += self._check_fit(idata, design, insist)
-        notes += check_convergence(_series(idata, design))
+        if insist and (fault := self._misfit(idata, design)):
+            notes.append(f"The fit misses part of the data: {fault}. Fit them on their own.")
+            warnings.warn(notes[-1], UserWarning, skip_file_prefixes=(str(Path(__file__).parent),))
         if self.setting.atoms.size:
             self._draw_atoms(idata, options["random_seed"])
         return (ConditionalFit if self.names is None else PooledFit).of(
@@ -98,20 +105,15 @@ class Pool(NamedTuple):
             covariates=strata.covariates,
             smooth=self.setting.cells is None,
             label=label,
-            notes=notes,
+            notes=notes + warned,
         )
 
-    def _check_fit(self, idata: DataTree, design: Design, insist: bool) -> list[str]:
+    def _misfit(self, idata: DataTree, design: Design) -> str | None:
         if (stratum := _worst_fitted(idata, design, self.tally)) is None:
-            return []
+            return None
         group = design.group[stratum]
         who = "some rows have" if self.names is None else f"the group {self.names[group]!r} has"
-        fault = f"{who} sharp features that smooth changes to a shared density cannot follow"
-        if not insist:
-            raise CannotPoolError(fault)
-        message = f"The fit misses part of the data: {fault}. Fit them on their own."
-        warnings.warn(message, UserWarning, skip_file_prefixes=(str(Path(__file__).parent),))
-        return [message]
+        return f"{who} sharp features that smooth changes to a shared density cannot follow"
 
     def _draw_atoms(self, idata: DataTree, rng: np.random.Generator) -> None:
         """Each group's point masses have the Dirichlet posterior that they would have alone."""
