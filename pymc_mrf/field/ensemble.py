@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,15 +12,14 @@ from pymc_mrf.field.moves.smoothing import accept_smoothing, propose_smoothing
 from pymc_mrf.field.moves.sweep import sweep
 from pymc_mrf.field.names import SMOOTHING
 from pymc_mrf.field.sampler import FieldSampler
-from pymc_mrf.mcmc.adaptation import REFITS, Warmup
+from pymc_mrf.field.tuning import Tuner, probed
+from pymc_mrf.mcmc.adaptation import Warmup
 from pymc_mrf.mcmc.compiled import bound
-from pymc_mrf.mcmc.hamiltonian import LONG_TURN
-from pymc_mrf.mcmc.scalar import Independent, RandomWalk
+from pymc_mrf.mcmc.proposals import LARGEST_TABLE, Proposal
 
-PROBES = 24
-PROFILES = 12
-# A joint jump costs one factorisation, but is refused if either of its scalars is misjudged.
-JOINT_ACCEPTANCE = 0.75
+TABULATED_FROM = 200
+PROFILES = {1: 12, 2: 6}
+"""How many states a table of one scalar, or of two, is measured at."""
 
 
 class Hyperparameters(Protocol):
@@ -39,7 +38,10 @@ class Hyperparameters(Protocol):
         """Return the terms at `theta` that the compiled moves leave out."""
 
 
-class Ensemble:
+class Ensemble(Tuner):
+    still: list[Proposal]
+    """The walks that hold the fields still."""
+
     def __init__(
         self,
         samplers: list[FieldSampler],
@@ -53,27 +55,15 @@ class Ensemble:
         self._outputs = list(outputs) or self._fields
         # An unknown mode may sit still for all of a warm-up, and yet have a rival.
         sweeps = max(4 + 200 // s.x.size if s.layout.walls.unimodal else 1 for s in samplers)
-        self.samplers, self.hyper, self.warmup = samplers, hyper, Warmup(tune, draws, sweeps=sweeps)
-        self.rng, self.gain = samplers[0].chain.rng, 0.0
+        tallies = [sampler.chain.tally for sampler in samplers]
+        super().__init__(Warmup(tune, draws, sweeps=sweeps), tallies, samplers[0].chain.rng)
+        self.samplers, self.hyper = samplers, hyper
         self._is_alone = hyper is None and len(samplers) == 1 and not samplers[0].coefficients.size
         self._handle = None
-        count = 0 if hyper is None else hyper.theta.size
-        self.jumps = [Independent() for _ in range(count)]
-        self.carried = [RandomWalk() for _ in range(count)]
-        self.still = [RandomWalk() for _ in range(count)]
-        self._carries = bool(samplers[0].tuning["enabled"][SMOOTHING])
-        self._groups: list[list[int]] = []
-        self._jumping: list[list[int]] = []
         self._rest: float | None = None
         """`log_rest` at `theta`, if the fields do not enter it."""
-        self._walking: list[int] = []
-        if hyper is not None:
-            self._plan_moves(hyper)
-        # With no moves that hold the field still, a carried field leaves a scalar nearly free.
-        window = np.linspace(*REFITS[-2:], PROFILES + 2)[1:-1] * tune
-        self._profiled = set(window.astype(int) if tune >= 200 and not self._walking else ())
-        sizes = [sampler.x.size for sampler in samplers]
-        self._probed = [np.linspace(0, k - 1, min(k, PROBES)).round().astype(int) for k in sizes]
+        self._probed = [probed(sampler.x.size) for sampler in samplers]
+        self._plan_moves(hyper.drives if hyper else [])
 
     def draw(self) -> None:
         """Advance by one draw."""
@@ -94,7 +84,7 @@ class Ensemble:
 
     def tune(self) -> None:
         """Advance by one draw of the warm-up."""
-        self._set_gain(self.warmup.gain())
+        self.set_gain(self.warmup.gain())
         self.draw()
         keep, refit = self.warmup.advance(self._probe())
         for sampler in self.samplers:
@@ -103,45 +93,24 @@ class Ensemble:
             if refit:
                 sampler.adapt()
         if self.hyper is not None:
-            if self.warmup.done in self._profiled:
-                self._profile(self.hyper)
-            for jump, value in zip(self.jumps, self.hyper.theta, strict=True):
-                jump.seen.append(value)
-                if refit or self.warmup.done == self.warmup.length:
-                    jump.refit()
-            self._plan_jumps()
+            self.learn(self.hyper.theta, refit)
+            if self._tabulates and refit and self.warmup.done >= self.warmup.length / 2:
+                self._tabulate(self.hyper)
 
-    def stop_tuning(self) -> None:
-        self._set_gain(0.0)
-        for jump in self.jumps:
-            jump.antithetic = self.warmup.has_room()
+    def set_tuning(self, name: str, value: float) -> None:
+        self._handle = None
         for sampler in self.samplers:
-            if self.warmup.has_room():
-                sampler.set_tuning("turn", LONG_TURN)
-            sampler.chain.tally[:] *= 1 / np.maximum(sampler.chain.tally[1], 1)
-
-    def acceptance(self) -> list[float]:
-        """Return each kind of move's mean acceptance, so far in the warm-up or since its end."""
-        tally = self.samplers[0].chain.tally
-        for sampler in self.samplers[1:]:
-            tally = tally + sampler.chain.tally
-        return [a / n if n else math.nan for a, n in zip(*tally.tolist(), strict=True)]
+            sampler.set_tuning(name, value)
 
     def snapshot(self) -> list[Any]:
         """Return all that warm-up has learnt."""
-        own = [self.warmup, self.gain, self.jumps, self.carried, self.still]
+        own = [self.warmup, self.gain, self.proposals, self.still]
         return [own, *(sampler.snapshot() for sampler in self.samplers)]
 
     def restore(self, snapshot: list[Any]) -> None:
-        self.warmup, self.gain, self.jumps, self.carried, self.still = snapshot[0]
-        self._plan_jumps()
+        self.warmup, self.gain, self.proposals, self.still = snapshot[0]
         for sampler, state in zip(self.samplers, snapshot[1:], strict=True):
             sampler.restore(state)
-
-    def _set_gain(self, gain: float) -> None:
-        self.gain, self._handle = gain, None
-        for sampler in self.samplers:
-            sampler.set_tuning("gain", gain)
 
     def _probe(self) -> np.ndarray:
         """Return the hyperparameters, and some cells' log intensity and log probability."""
@@ -155,58 +124,46 @@ class Ensemble:
             ]
         return np.concatenate(parts)
 
-    def _plan_moves(self, hyper: Hyperparameters) -> None:
-        """Group the scalars that jump carrying the same fields, and list the still walks."""
+    def _plan_moves(self, drives: Sequence[Sequence[int]]) -> None:
+        """Make the proposals that carry fields along, and list the walks that hold them still."""
         groups: dict[tuple[int, ...], list[int]] = {}
-        for j, driven in enumerate(hyper.drives):
-            if driven and self._carries:
+        self.still = []
+        for j, driven in enumerate(drives):
+            repeats = 1
+            if driven and self.samplers[0].tuning["enabled"][SMOOTHING]:
                 groups.setdefault(tuple(driven), []).append(j)
-                self._walking += [j] * max(_still_moves(self.samplers[i].layout) for i in driven)
-            else:
-                self._walking.append(j)
-        self._groups = list(groups.values())
+                repeats = max(_still_moves(self.samplers[i].layout) for i in driven)
+            self.still += [Proposal([j])] * repeats
+        # With no moves that hold the field still, a carried field leaves a scalar nearly free.
+        self._tabulates = self.warmup.length >= TABULATED_FROM and not self.still
+        self.proposals = []
+        for group in groups.values():
+            is_joint = self._tabulates and len(group) <= LARGEST_TABLE
+            self.proposals += [Proposal(group)] if is_joint else [Proposal([j]) for j in group]
 
-    def _profile(self, hyper: Hyperparameters) -> None:
-        """Measure the log density of each scalar that jumps, with its fields carried along."""
-        for j, jump in enumerate(self.jumps):
-            old, heights = hyper.theta[j], []
-            for hyper.theta[j] in jump.grid:
-                heights.append(sum(self._propose(hyper, j, True)))
-            hyper.theta[j] = old
-            if jump.scale > 0 and np.isfinite(heights).any():
-                jump.profiles.append(heights)
-        for pair in (group for group in self._groups if len(group) == 2):
-            old, scales, twist = hyper.theta[pair], [self.jumps[j].scale for j in pair], 0.0
-            for signs in product((-1, 1), repeat=2):
-                hyper.theta[pair] = old + np.multiply(signs, scales)
-                twist += math.prod(signs) * float(sum(self._propose(hyper, pair[0], True))) / 4
-            hyper.theta[pair] = old
-            if math.isfinite(twist):
-                self.jumps[pair[0]].twists.append(twist)
+    def _tabulate(self, hyper: Hyperparameters) -> None:
+        """Guide the jumps by the scalars' densities, with each of a few fields carried along."""
+        for proposal in [proposal for proposal in self.proposals if proposal.centre]:
+            at_theta, profiles = partial(self._log_carried, hyper, proposal.indices[0]), []
+            for _ in range(PROFILES[proposal.size]):
+                self.draw()
+                profiles.append(proposal.profile(hyper.theta, at_theta))
+            proposal.tabulate(np.concatenate(profiles, axis=-1))
 
-    def _plan_jumps(self) -> None:
-        """Let two scalars of the same fields jump together, while each is well described."""
-        self._jumping, jumps = [], self.jumps
-        for group in self._groups:
-            close = all(
-                jumps[j].quantiles and jumps[j].acceptance > JOINT_ACCEPTANCE for j in group
-            )
-            apart = [[j] for j in group if jumps[j].scale > 0]
-            self._jumping += [group] if close and len(group) == 2 else apart
+    def _log_carried(self, hyper: Hyperparameters, j: int) -> list[float]:
+        return [sum(self._propose(hyper, j, True))]
 
     def _move_hyperparameters(self, hyper: Hyperparameters) -> None:
         rest = hyper.log_rest(self._fields) if self._rest is None else self._rest
-        for group in self._jumping:
-            rest = self._try(hyper, group, self.jumps, True, rest)
-        for group in self._groups:
-            # A joint jump is refused for either scalar, so they share the walks that follow it.
-            share = 2 if len(group) == 2 and group in self._jumping else 1
-            for j in group:
-                if self.gain or share * self.rng.random() < 1 - self.jumps[j].acceptance:
-                    rest = self._try(hyper, [j], self.carried, True, rest)
+        for proposal in self.proposals:
+            if proposal.centre:
+                rest = self._try(hyper, proposal, True, True, rest)
+            for _ in range(proposal.size if self.gain else 1):
+                if self.gain or self.rng.random() > proposal.jump_acceptance:
+                    rest = self._try(hyper, proposal, False, True, rest)
         # These come last, since they integrate out the local precisions that the others use.
-        for j in self._walking:
-            rest = self._try(hyper, [j], self.still, False, rest)
+        for proposal in self.still:
+            rest = self._try(hyper, proposal, False, False, rest)
         self._rest = None if hyper.sees_fields else rest
 
     def _propose(self, hyper: Hyperparameters, j: int, carry: bool) -> tuple[float, float]:
@@ -222,32 +179,16 @@ class Ensemble:
         return log_ratio, hyper.log_rest(fields) if log_ratio > -math.inf else 0.0
 
     def _try(
-        self,
-        hyper: Hyperparameters,
-        group: list[int],
-        movers: Sequence[RandomWalk | Independent],
-        carry: bool,
-        rest: float,
+        self, hyper: Hyperparameters, proposal: Proposal, jumps: bool, carry: bool, rest: float
     ) -> float:
-        """Make a Metropolis update of one scalar, or a jump of two; return the new `log_rest`."""
-        theta, old, i, j = hyper.theta, hyper.theta.tolist(), group[0], group[-1]
-        if i == j:
-            theta[j], hastings = movers[j].propose(old[j], self.rng)
-        else:
-            first, second = self.jumps[i], self.jumps[j]
-            theta[i], theta[j], hastings = first.propose_with(second, old[i], old[j], self.rng)
-        log_ratio, proposed = self._propose(hyper, i, carry)
-        log_ratio += hastings + proposed - rest
-        probability = 0.0 if math.isnan(log_ratio) else math.exp(min(log_ratio, 0))
-        tally = self.samplers[0].chain.tally
-        tally[0, SMOOTHING] += probability
-        tally[1, SMOOTHING] += 1
-        for j in group if self.gain else ():
-            movers[j].tune(probability, self.gain)
-        if self.rng.random() >= probability:
+        """Make one Metropolis update, and return the new `log_rest`."""
+        theta, old, j = hyper.theta, hyper.theta.copy(), proposal.indices[0]
+        hastings = proposal.change(theta, jumps, self.rng)
+        log_ratio, proposed = self._propose(hyper, j, carry)
+        if not self.accepts(proposal, jumps, log_ratio + hastings + proposed - rest):
             theta[:] = old
             return rest
-        for index in hyper.drives[i]:
+        for index in hyper.drives[j]:
             accept_smoothing(self.samplers[index].handle)
             self._outputs[index][:] = self._fields[index]
         return proposed

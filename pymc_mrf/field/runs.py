@@ -13,7 +13,6 @@ from pytensor.tensor.random.basic import NormalRV
 
 from pymc_mrf.field.ensemble import Ensemble
 from pymc_mrf.field.hyperparameters import ModelHyperparameters
-from pymc_mrf.field.names import ACCEPTANCE_STATS
 from pymc_mrf.field.reading import FieldReading, Smoothing
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.slope_sampler import SlopeSampler
@@ -106,10 +105,6 @@ class LineRun(Ensemble):
                 cast(SlopeSampler, batch[0]).read_slopes()
         self._read_smoothing()
         self._read_noise()
-
-    def stats(self) -> dict[str, float]:
-        means = dict(zip(ACCEPTANCE_STATS, self.acceptance(), strict=True))
-        return means | {"mrf_sweeps": self.warmup.sweeps}
 
     def _read_smoothing(self) -> None:
         for smoothing in self.plan.smoothings:

@@ -2,85 +2,87 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable
-from statistics import NormalDist
-from typing import Any
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.special import log_softmax, logsumexp, ndtr, softmax
 
-NODES, CELLS = 17, 96
-REACH = 9.0
-"""Of the nodes, in standard deviations."""
-SQUEEZE = 3.0
-"""v standard deviations lie at v / hypot(v, SQUEEZE), so that the cells cover the whole line."""
-DEEPEST = 40.0
+# A place u lies 2 sinh(u) standard deviations from the centre: the nodes reach 7, the edges 33.
+NODES, EDGES = np.linspace(-2, 2, 15), np.linspace(-3.5, 3.5, 257)
 FLOOR = 1e-3
-_NORMAL = NormalDist()
+"""The share of the mass that is spread evenly between the edges."""
+DEEPEST = 1e4
+SCORE_STEP, SCORE_REACH = 0.1, 4.0
+STRETCHES = round(2 * SCORE_REACH / SCORE_STEP)
 
 
-class TableProposal:
-    """A density that is flat within each cell, drawn one coordinate after the other."""
+def nodes(centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """Return where a `Table` needs densities, as a grid whose last axis holds the numbers.
 
-    def __init__(
-        self, log_densities: Callable[[np.ndarray], Any], centre: np.ndarray, root: np.ndarray
-    ) -> None:
-        """Tabulate an even mixture of the densities, which need no normalising.
+    `centre + root @ v` should put a standard normal `v` in about the right place.
+    """
+    grid = np.meshgrid(*[2 * np.sinh(NODES)] * centre.size, indexing="ij")
+    return np.asarray(centre + np.stack(grid, axis=-1) @ root.T)
 
-        `centre + root @ v` should put a standard normal `v` in about the right place.
+
+class Table:
+    """A piecewise linear map from standard normal scores to the numbers, one after the other."""
+
+    def __init__(self, logs: np.ndarray, centre: np.ndarray, root: np.ndarray) -> None:
+        """Follow an even mixture of densities, whose logs at the `nodes` lie along the last axis.
+
+        They need no normalising. `root` is lower triangular.
         """
-        self.centre, self.root, self.inverse = centre, root, np.linalg.inv(root)
-        size, nodes = centre.size, np.linspace(-1, 1, NODES) * np.arcsinh(REACH / 2)
-        axes = tuple(range(size))
-        grid = np.stack(np.meshgrid(*[2 * np.sinh(nodes)] * size, indexing="ij"), axis=-1)
-        logs = np.apply_along_axis(log_densities, -1, centre + grid @ root.T)
-        logs = np.where(np.isfinite(logs), logs, -1e300)
-        # The far corners lie so deep that a spline through them would ring.
-        depths = np.log1p(np.minimum(logs.max(axis=axes) - logs, 1e4) / DEEPEST)
-        middles = (np.arange(CELLS) + 0.5) * 2 / CELLS - 1
-        places = np.arcsinh(SQUEEZE * middles / np.sqrt(1 - middles**2) / 2)
-        for axis in axes:
-            spline = make_interp_spline(nodes, depths, 3, axis=axis)
-            depths = spline(np.clip(places, nodes[0], nodes[-1]))
-        widths = np.prod(np.meshgrid(*[(1 - middles**2) ** -1.5] * size), axis=0)
-        masses = np.exp(-DEEPEST * np.expm1(depths)) * widths[..., None]
-        masses = (masses / masses.sum(axis=axes)).sum(axis=-1)
-        masses = masses + FLOOR * masses.mean()
-        marginal = masses.reshape(CELLS, -1).sum(axis=1)
-        self.first = _cumulative(marginal)
-        self.second = [_cumulative(row) for row in masses] if size > 1 else []
+        masses = _log_masses(logs)
+        first = _quantiles(logsumexp(masses.reshape(len(masses), -1), axis=1))
+        self.first: list[float] = (centre[0] + root[0, 0] * first).tolist()
+        self.second: list[list[float]] = []
+        """Its knots, for each stretch between the knots of the first."""
+        for middle in (first[1:] + first[:-1]) / 2 if centre.size > 1 else ():
+            second = _quantiles(masses[EDGES.searchsorted(np.arcsinh(middle / 2)) - 1])
+            self.second.append((centre[1] + root[1, 0] * middle + root[1, 1] * second).tolist())
 
     def jump(
-        self, value: np.ndarray, overshoot: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
+        self, old: list[float], overshoot: float, rng: np.random.Generator
+    ) -> tuple[list[float], float]:
         """Return a proposal and its log Hastings ratio.
 
-        Its normal scores are those of `value` times minus `overshoot`, plus noise.
+        Its normal scores are those of `old` times minus `overshoot`, plus noise.
         """
         before = after = self.first
-        new, log_ratio, spread = [], 0.0, math.sqrt(1 - overshoot**2)
-        for v in self.inverse.dot(value - self.centre).tolist():
-            place = (v / math.hypot(v, SQUEEZE) + 1) * CELLS / 2
-            cell = min(int(place), CELLS - 1)
-            mass = before[cell + 1] - before[cell]
-            rank = _inside(before[cell] + (place - cell) * mass)
-            score = spread * rng.standard_normal() - overshoot * _NORMAL.inv_cdf(rank)
-            rank = _inside(_NORMAL.cdf(score))
-            new_cell = bisect(after, rank) - 1
-            new_mass = after[new_cell + 1] - after[new_cell]
-            squeezed = (new_cell + (rank - after[new_cell]) / new_mass) * 2 / CELLS - 1
-            new.append(SQUEEZE * squeezed / math.sqrt(max(1 - squeezed**2, 1e-30)))
-            stretch = math.hypot(new[-1], SQUEEZE) / math.hypot(v, SQUEEZE)
-            log_ratio += math.log(mass / new_mass * stretch**3)
+        new, log_ratio, spread = [], 0.0, math.sqrt(1 - overshoot * overshoot)
+        for value in old:
+            i = bisect(before, value, 1, STRETCHES) - 1
+            width = before[i + 1] - before[i]
+            score = (i + (value - before[i]) / width) * SCORE_STEP - SCORE_REACH
+            new_score = spread * rng.standard_normal() - overshoot * score
+            place = (new_score + SCORE_REACH) / SCORE_STEP
+            j = 0 if place < 0 else int(place) if place < STRETCHES else STRETCHES - 1
+            new_width = after[j + 1] - after[j]
+            new.append(after[j] + (place - j) * new_width)
+            log_ratio += (new_score * new_score - score * score) / 2 + math.log(new_width / width)
             if self.second:
-                before, after = self.second[cell], self.second[new_cell]
-        return self.centre + self.root.dot(new), log_ratio
+                before, after = self.second[i], self.second[j]
+        return new, log_ratio
 
 
-def _cumulative(masses: np.ndarray) -> list[float]:
-    totals = np.cumsum(masses)
-    return [0.0, *(totals / totals[-1]).tolist()]
+def _log_masses(logs: np.ndarray) -> np.ndarray:
+    """Return the mixture's log masses between the `EDGES`, up to a constant."""
+    from scipy.interpolate import pchip_interpolate
+
+    axes = tuple(range(logs.ndim - 1))
+    widths = sum(np.meshgrid(*[np.log(np.cosh(NODES))] * len(axes), indexing="ij"))
+    logs = np.where(np.isfinite(logs), logs, -1e300) + np.expand_dims(widths, -1)
+    mixture = logsumexp(log_softmax(logs, axis=axes), axis=-1).clip(-DEEPEST)
+    middles = (EDGES[1:] + EDGES[:-1]) / 2
+    inside = middles.clip(NODES[0], NODES[-1])
+    for axis in axes:
+        # An empty cell makes a cliff in the log density, at which a spline would ring.
+        mixture = pchip_interpolate(NODES, mixture, inside, axis=axis)
+    return np.asarray(mixture)
 
 
-def _inside(rank: float) -> float:
-    return min(max(rank, 1e-15), 1 - 1e-15)
+def _quantiles(log_masses: np.ndarray) -> np.ndarray:
+    """Return the quantiles at even steps of the normal score, in standard deviations."""
+    masses = (1 - FLOOR) * softmax(log_masses) + FLOOR / log_masses.size
+    ranks = ndtr(np.linspace(-SCORE_REACH, SCORE_REACH, STRETCHES + 1))
+    return 2 * np.sinh(np.interp(ranks, np.append(0, masses.cumsum()), EDGES))

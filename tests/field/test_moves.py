@@ -5,7 +5,7 @@ import pytest
 from scipy.special import log_softmax, logsumexp
 
 from pymc_mrf.field.reading import Smoothing
-from pymc_mrf.mcmc.scalar import Independent
+from pymc_mrf.mcmc.proposals import Proposal
 from tests.checks import advance, assert_matches, warm_step
 from tests.field import cases
 from tests.field.cases import multinomial, poisson
@@ -85,7 +85,7 @@ def test_dropping_the_normaliser_is_noticed(monkeypatch):
 
 
 def test_dropping_a_hastings_ratio_is_noticed(monkeypatch):
-    propose = Independent.propose
-    monkeypatch.setattr(Independent, "propose", lambda *given: (propose(*given)[0], 0.0))
+    change = Proposal.change
+    monkeypatch.setattr(Proposal, "change", lambda *given: 0 * change(*given))
     with pytest.raises(AssertionError, match="wrong distribution"):
         check_smoothing_move("gamma", multinomial)

@@ -185,17 +185,24 @@ def test_a_precision_and_a_noise_that_jump_together_are_exact():
     with pm.Model() as model:
         nu = cases.field("normal level", precision=pm.LogNormal("tau", 0, 0.8))
         normal(nu[INDEX], pm.LogNormal("sigma", 0, 0.5))
-        step = mrf.SegmentRescaleMetropolis(model.free_RVs)
-    draws = sample(model, step=step)
-    assert step._run._jumping == [[0, 1]]
+    step, _ = warm_step(model, model.free_RVs, tune=200)
+    for sampler in step._run.samplers:
+        sampler.sweep = lambda: None  # leaves the hyperparameters' moves alone
+    (proposal,) = step._run.proposals
+    assert proposal.size == 2 and proposal.table
     prior = cases.exact_prior("normal level")
 
     def rest(nu, log_tau, log_sigma):
         scaling = prior.quadratic(nu - np.log(prior.centre)) * np.expm1(log_tau) + 1.5 * log_tau
         return scaling - (log_tau / 0.8) ** 2 / 2 + log_likelihood("normal", nu, 0, log_sigma)
 
-    found = np.column_stack([draws["nu"], np.log(draws["tau"]), np.log(draws["sigma"])])
-    assert_matches(found, prior.posterior(rest, extra=2))
+    reference, names = prior.posterior(rest, extra=2), ["nu", "tau_log__", "sigma_log__"]
+    starts, ends = reference.resample(2000, np.random.default_rng(2)), []
+    for start in starts:
+        point = dict(zip(names, [start[:4], *map(np.array, start[4:])], strict=True))
+        ends.append(np.hstack(list(advance(step, point, 3).values())))
+    assert np.mean(np.abs(ends - starts).min(axis=1) > 1e-4) > 0.7
+    assert_matches(np.array(ends), reference, least=800)
 
 
 def check_moves_alone(family, case, move="smoothing"):

@@ -2,33 +2,73 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pymc_mrf.mcmc.proposals import JointProposal
+from pymc_mrf.mcmc.proposals import Proposal
+from pymc_mrf.mcmc.tables import Table, nodes
 from tests.checks import assert_follows
 
-SKEWED = stats.loggamma(0.7)
+SHAPE = 0.7
+SKEWED = stats.loggamma(SHAPE)
 
 
 def log_density(value):
-    return SKEWED.logpdf(value[0]) + stats.norm.logpdf(value[1:] - value[0]).sum()
+    """The first number has a cliff on its right, and the others are normal around it."""
+    return SHAPE * value[0] - np.exp(value[0]) - np.sum((value[1:] - value[0]) ** 2) / 2
 
 
-@pytest.mark.parametrize("tabulated", [False, True])
-@pytest.mark.parametrize("overshoot", [0, 0.6])
-@pytest.mark.parametrize("size", [1, 2])
-def test_a_jump_keeps_exact_draws_exact(size, overshoot, tabulated):
+def check_move(size, kind, overshoot=0.0, hastings=1):
+    """Move exact draws once, and return the share that moved."""
     rng = np.random.default_rng(1)
-    first = SKEWED.rvs(2500, random_state=rng)
-    draws = np.column_stack([first, first + rng.normal(size=first.size)])[:, :size]
-    proposal = JointProposal(size, overshoot=overshoot, seen=list(draws[:100]))
+    draws = SKEWED.rvs((4000, 1), random_state=rng)
+    draws = np.hstack([draws, rng.normal(draws, size=(len(draws), size - 1))])
+    proposal, vector = Proposal(range(size)), np.zeros(size)
+    proposal.seen, proposal.overshoot = list(draws[:100]), overshoot
     proposal.refit()
-    if tabulated:
-        proposal.tabulate(lambda value: [log_density(value), 5 + log_density(value + 0.1)])
+    if kind == "table":
+        logs = proposal.profile(
+            vector, lambda: [log_density(vector), 5 + log_density(vector + 0.1)]
+        )
+        proposal.tabulate(logs)
     accepted = 0
     for value in draws:
-        new, log_ratio = proposal.jump(value, rng)
+        new = value.copy()
+        log_ratio = hastings * proposal.change(new, kind != "walk", rng)
         if -rng.exponential() < log_ratio + log_density(new) - log_density(value):
             value[:], accepted = new, accepted + 1
-    assert accepted > (0.9 if tabulated else 0.5) * len(draws)
     assert_follows(draws[:, 0], SKEWED)
     if size > 1:
-        assert_follows(draws[:, 1] - draws[:, 0], stats.norm())
+        assert_follows(draws[:, 1:] - draws[:, :1], stats.norm())
+    return accepted / len(draws)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_walk_keeps_exact_draws_exact(size):
+    assert check_move(size, "walk") > 0.25
+
+
+@pytest.mark.parametrize("overshoot", [0, 0.6])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_student_jump_keeps_exact_draws_exact(size, overshoot):
+    assert check_move(size, "student", overshoot) > 0.5
+
+
+@pytest.mark.parametrize("overshoot", [0, 0.6])
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_tabulated_jump_keeps_exact_draws_exact_and_is_seldom_refused(size, overshoot):
+    assert check_move(size, "table", overshoot) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["student", "table"])
+def test_dropping_the_hastings_ratio_is_noticed(kind):
+    with pytest.raises(AssertionError, match="wrong distribution"):
+        check_move(2, kind, hastings=0)
+
+
+@pytest.mark.parametrize("beyond", [-1e3, -1e9, -np.inf, np.nan])
+def test_a_cliff_far_out_leaves_the_bulk_of_a_table_alone(beyond):
+    centre, root = np.zeros(2), np.eye(2)
+    grid = nodes(centre, root)
+    logs = np.where(grid.sum(axis=-1) > 6, beyond, -np.sum(grid**2, axis=-1) / 2)
+    table, scores = Table(logs[..., None], centre, root), np.linspace(-2, 2, 41)
+    np.testing.assert_allclose(
+        [table.first[20:61], table.second[40][20:61]], [scores] * 2, atol=0.05
+    )

@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_mrf.field.names import ACCEPTANCE_STATS, SMOOTHING
+from pymc_mrf.field.names import SMOOTHING
 from pymc_mrf.field.sparse.moves.frames import fit_frame, place
 from pymc_mrf.field.sparse.moves.sweep import sweep
 from pymc_mrf.field.sparse.sampler import BlockSampler
+from pymc_mrf.field.tuning import Tuner, probed
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
-from pymc_mrf.mcmc.hamiltonian import LONG_TURN
-from pymc_mrf.mcmc.proposals import LARGEST_TABLE, JointProposal
-from pymc_mrf.mcmc.scalar import OVERSHOOT
+from pymc_mrf.mcmc.proposals import LARGEST_TABLE, Proposal
 
-PROBES = 24
 LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
 EARLY, EARLY_REFITS = 0.15, 5
 TABULATED_FROM, TABLE_DRAWS = 100, 16
-CAREFUL_SHARE, CAREFUL_BELOW = 0.1, 1.0
+EMPTY_VARIANCE = 9.0
 SHELF_BYTES = 400e6
 SHELVED_FROM = 30_000
 """The entries of a factor that is dear enough to keep."""
@@ -70,24 +68,23 @@ class Shelf:
         return self.sampler.block.work.multipliers.copy()
 
 
-class BlockEnsemble:
+class BlockEnsemble(Tuner):
     def __init__(
         self, sampler: BlockSampler, tune: int, hyper: Hyperparameters | None = None, draws: int = 0
     ) -> None:
-        self.sampler, self.hyper, self.warmup = sampler, hyper, Warmup(tune, draws)
-        self.rng, self.gain = sampler.rng, 0.0
+        super().__init__(Warmup(tune, draws), [sampler.tally], sampler.rng)
+        self.sampler, self.hyper = sampler, hyper
         drives = np.zeros(0, bool) if hyper is None else hyper.drives
         carries = drives & sampler.enabled[SMOOTHING]
-        self.carried, self.still = _groups(carries), _groups(~carries)
-        self.proposals = [JointProposal(group.size) for group in self.carried + self.still]
+        carried, still = _proposals(carries), _proposals(~carries)
+        self.proposals, self._carried = carried + still, len(carried)
         self.tabulates = (
-            [group.size <= LARGEST_TABLE for group in self.carried] == [True]
-            and not (self.still or sampler.heavy.size)
+            [proposal.size <= LARGEST_TABLE for proposal in carried] == [True]
+            and not (still or sampler.heavy.size)
             and tune >= TABULATED_FROM
         )
         self.warmup.settled = REFITS[-1] if self.tabulates else EARLY + 0.05
-        self._careful = False
-        self._probed = np.unique(np.linspace(0, sampler.latents.size - 1, PROBES).astype(int))
+        self._probed = probed(sampler.latents.size)
         self.shelf: Shelf | None = None
         is_dear = sampler.pattern.panel_starts[-1] > SHELVED_FROM
         # A nearby frame will not do for a rescaled predictor, whose mean moves by many sds.
@@ -119,33 +116,26 @@ class BlockEnsemble:
             if sampler.heavy.size:
                 sampler.draw_local_precisions()
                 fit_frame(sampler.handle, sampler.frame)
-            if self._careful and self.rng.random() < CAREFUL_SHARE:
-                value = self._sweep_carefully()
-            else:
-                value = sweep(sampler.handle, sampler.frame, bool(self.carried))
-            for group, proposal in zip(self.carried, self.proposals, strict=False):
-                value = self._move(group, proposal, True, value)
-            if self.still:
-                value = sampler.log_density(sampler.x)
-                for group, proposal in zip(
-                    self.still, self.proposals[len(self.carried) :], strict=True
-                ):
-                    value = self._move(group, proposal, False, value)
+            value = sweep(sampler.handle, sampler.frame, self._carried > 0)
+            for i, proposal in enumerate(self.proposals):
+                if i == self._carried:
+                    value = sampler.log_density(sampler.x)
+                if proposal.centre:
+                    value = self._try(proposal, True, i < self._carried, value)
+                if self.rng.random() < 2 * (1 - 2 * proposal.jump_acceptance):
+                    value = self._try(proposal, False, i < self._carried, value)
 
     def tune(self) -> None:
         """Advance by one draw of the warm-up."""
         sampler, warmup = self.sampler, self.warmup
-        self.gain = sampler.tuning["gain"] = warmup.gain()
+        self.set_gain(warmup.gain())
         self.draw()
         theta = np.zeros(0) if self.hyper is None else self.hyper.theta
         keep, refit = warmup.advance(np.append(theta, sampler.x[self._probed]))
         is_early = warmup.done < EARLY * warmup.length
         if keep or is_early:
             sampler.observe(sampler.x)
-        for group, proposal in zip(self.carried + self.still, self.proposals, strict=True):
-            proposal.seen.append(theta[group])
-            if refit or warmup.done == warmup.length:
-                proposal.refit()
+        self.learn(theta, refit)
         if refit or (is_early and warmup.done % EARLY_REFITS == 0):
             sampler.adapt()
             if self.shelf:
@@ -156,21 +146,12 @@ class BlockEnsemble:
         elif self.tabulates and sampler.is_small and warmup.done == warmup.length:
             self._tabulate()  # The first table was placed by a slow walk, and may be askew.
 
-    def stop_tuning(self) -> None:
-        sampler = self.sampler
-        self.gain = sampler.tuning["gain"] = 0.0
-        self._careful = sampler.tuning["step_size"] < CAREFUL_BELOW
-        if self.warmup.has_room():
-            sampler.tuning["turn"] = LONG_TURN
-            for proposal in self.proposals:
-                proposal.overshoot = OVERSHOOT
-        sampler.tally[:] *= 1 / np.maximum(sampler.tally[1], 1)
+    def set_tuning(self, name: str, value: float) -> None:
+        self.sampler.tuning[name] = value
 
-    def stats(self) -> dict[str, float]:
-        means = [
-            a / n if n else math.nan for a, n in zip(*self.sampler.tally.tolist(), strict=True)
-        ]
-        return dict(zip(ACCEPTANCE_STATS, means, strict=True)) | {"mrf_sweeps": self.warmup.sweeps}
+    def may_overshoot(self) -> bool:
+        """From deep in an empty tail it leads to the wall, which costs more than it gains."""
+        return super().may_overshoot() and self.sampler.tuning["widest"] < EMPTY_VARIANCE
 
     def snapshot(self) -> list[Any]:
         """Return all that warm-up has learnt."""
@@ -182,57 +163,37 @@ class BlockEnsemble:
         if self.shelf:
             self.shelf.spacing = spacing
         self.sampler.restore(learnt)
-        self._careful = not self.gain and self.sampler.tuning["step_size"] < CAREFUL_BELOW
         self.refresh()
-
-    def _sweep_carefully(self) -> float:
-        """Sweep in shorter steps, which free a chain from an empty cell's steep wall."""
-        tuning, usual = self.sampler.tuning, self.sampler.tuning["step_size"]
-        tuning["step_size"] = usual / 3
-        value = sweep(self.sampler.handle, self.sampler.frame, bool(self.carried))
-        tuning["step_size"] = usual
-        return float(value)
 
     def _tabulate(self) -> None:
         """Guide the jumps by the hyperparameters' density given each of a few whitened fields."""
-        sampler, hyper = self.sampler, self.hyper
-        assert hyper is not None
+        sampler, hyper, (proposal,) = self.sampler, self.hyper, self.proposals
+        if hyper is None or not proposal.centre:
+            return
         z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
         for _ in range(TABLE_DRAWS * (3 if sampler.is_small else 1)):
             self.draw()
             fields.append(z.copy())
 
-        def log_densities(theta: np.ndarray) -> list[float]:
-            hyper.theta[:] = theta
+        def log_densities() -> list[float]:
             scalars, rest = hyper.evaluate()
             rest += sampler.set_scalars(scalars)
             fit_frame(sampler.handle, frame)
             return [rest + sampler.log_whitened(field, frame) for field in fields]
 
-        kept = hyper.theta.copy()
-        self.proposals[0].tabulate(log_densities)
-        hyper.theta[:] = kept
+        proposal.tabulate(proposal.profile(hyper.theta, log_densities))
         self.refresh(rebuilt=False)
 
-    def _move(self, group: np.ndarray, proposal: JointProposal, carry: bool, value: float) -> float:
-        if proposal.centre is not None:
-            value = self._try(group, proposal, True, carry, value)
-        if self.rng.random() < 2 * (1 - 2 * proposal.jump_acceptance):
-            value = self._try(group, proposal, False, carry, value)
-        return value
-
-    def _try(
-        self, group: np.ndarray, proposal: JointProposal, jumps: bool, carry: bool, value: float
-    ) -> float:
-        """Make one Metropolis update of a group. `value` and the result are compiled log densities.
+    def _try(self, proposal: Proposal, jumps: bool, carry: bool, value: float) -> float:
+        """Make one Metropolis update. `value` and the result are compiled log densities.
 
         Given the field, its precision is pinned by fine wiggles about which the data say nothing.
         So a proposal carries the field along, holding its whitened coordinates still.
         """
         sampler, hyper = self.sampler, self.hyper
         assert hyper is not None
-        old, old_scalars = hyper.theta[group], sampler.scalars
-        hyper.theta[group], log_ratio = (proposal.jump if jumps else proposal.walk)(old, self.rng)
+        old, old_scalars = hyper.theta.copy(), sampler.scalars
+        hastings = proposal.change(hyper.theta, jumps, self.rng)
         frame = self.shelf.nearest() if carry and self.shelf else None
         scalars, rest = hyper.evaluate()
         rest += sampler.set_scalars(scalars)
@@ -243,25 +204,20 @@ class BlockEnsemble:
                 frame = self.spare = self.spare or sampler.new_frame()
                 fit_frame(sampler.handle, frame)
             proposed = place(sampler.handle, frame)
-        log_ratio += proposed + rest - value - self.rest
-        probability = math.exp(min(log_ratio, 0)) if math.isfinite(log_ratio) else 0.0
-        sampler.tally[0, SMOOTHING] += probability
-        sampler.tally[1, SMOOTHING] += 1
-        if self.gain:
-            proposal.tune(jumps, probability, self.gain)
-        if self.rng.random() >= probability:
-            hyper.theta[group] = old
+        if not self.accepts(proposal, jumps, hastings + proposed + rest - value - self.rest):
+            hyper.theta[:] = old
             sampler.set_scalars(old_scalars)
             return value
         self.rest = rest
         if carry:
             sampler.x[:] = sampler.block.trial
             sampler.frame, self.spare = frame, sampler.frame
-        elif hyper.drives[group].any():
+        elif hyper.drives[proposal.indices].any():
             self.refresh(rebuilt=False)
         return proposed
 
 
-def _groups(chosen: np.ndarray) -> list[np.ndarray]:
+def _proposals(chosen: np.ndarray) -> list[Proposal]:
     indices = np.flatnonzero(chosen)
-    return np.array_split(indices, -(-indices.size // LARGEST_GROUP)) if indices.size else []
+    groups = np.array_split(indices, -(-indices.size // LARGEST_GROUP)) if indices.size else []
+    return [Proposal(group) for group in groups]

@@ -15,7 +15,7 @@ from pymc_mrf.field.sparse.moves.target import log_target, predict, set_scalars
 from pymc_mrf.field.sparse.system import GUIDE, System, Term
 from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mcmc.hamiltonian import TURN
-from pymc_mrf.mcmc.responses import POISSON
+from pymc_mrf.mcmc.responses import BINOMIAL, POISSON
 from pymc_mrf.mcmc.sparse import SparseFactor
 
 ACCEPTANCE = 0.85
@@ -25,6 +25,8 @@ MAX_NEWTON_STEPS = 100
 PIN_STIFFNESS = 1e4
 """A pin's precision, as a multiple of what the other terms say about its level."""
 PROBES = 4
+WIDE_VARIANCE = 0.01
+"""Of a predictor, above which its term's curvature varies enough to matter."""
 
 
 class BlockSampler:
@@ -50,7 +52,7 @@ class BlockSampler:
         self._callback = self._call_foreign
         self.is_small = adjacency.shape[0] < FEW_LATENTS and foreign is None
         acceptance = CHEAP_ACCEPTANCE if self.is_small else ACCEPTANCE
-        self._tuning = np.array([(0, 0.5, TURN, acceptance, 2.4, 0)], TUNING)
+        self._tuning = np.array([(0, 0.5, TURN, acceptance, 0, 2.4, 0)], TUNING)
         self.tuning, self.tally = self._tuning[0], np.zeros((2, len(MOVES)))
         self._build(self._system(terms), scalars)
         self._share_effort()
@@ -138,14 +140,21 @@ class BlockSampler:
         self.log_density(x)
         work = self.block.work
         seen = [np.ones(1), x, work.predictor, work.score, work.information]
-        self._sums = [a + b for a, b in zip(self._sums or [np.zeros(1)] * 5, seen, strict=True)]
+        seen += [work.predictor**2, work.predictor * work.score]
+        self._sums = [a + b for a, b in zip(self._sums or [np.zeros(1)] * 7, seen, strict=True)]
         if self.foreign is not None:
             self._foreign_force += self.block.target.foreign.gradient
 
     def adapt(self) -> None:
         """Refit the expansion to the states observed since the last call. Frames go stale."""
         count = self._sums[0]
-        point, predictor, score, information = (total / count for total in self._sums[1:])
+        point, predictor, score, information, square, product = (t / count for t in self._sums[1:])
+        # An empty cell's mean curvature is all due to rare visits to its wall, and would make the
+        # frame too narrow. The slope of its score on its predictor gives the right variance.
+        variance, covariance = square - predictor**2, product - predictor * score
+        wide = (variance > WIDE_VARIANCE) & np.isin(self.system.family, (POISSON, BINOMIAL))
+        self.tuning["widest"] = variance[wide].max(initial=0)
+        information[wide] = np.maximum(-covariance[wide] / variance[wide], 0)
         matrix, expansion = self.system.matrix(), self.block.expansion
         if self.foreign is not None:
             guides = self.system.family == GUIDE

@@ -2,13 +2,22 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 from pymc_mrf.field.sparse import ensemble
-from pymc_mrf.mcmc.proposals import JointProposal
+from pymc_mrf.field.sparse.moves.sweep import CAREFUL_BELOW
+from pymc_mrf.mcmc.proposals import Proposal
 from tests.checks import INTERPRETED, advance, assert_follows, assert_matches, sample, warm_step
-from tests.field.sparse.cases import LIKELIHOODS, PRIORS, exact_posterior, model_of
+from tests.field.sparse.cases import (
+    LIKELIHOODS,
+    PATH_AND_ISLAND,
+    PRIORS,
+    Prior,
+    exact_posterior,
+    model_of,
+)
 
 
 def check_move(model, exact, move, count=2000, **options):
@@ -46,6 +55,23 @@ def test_the_level_move_keeps_its_target():
     check_move(model_of("two levels", "poisson"), exact_posterior("two levels", "poisson"), "level")
 
 
+def test_the_frame_of_an_empty_cell_has_its_variance_and_short_steps_keep_its_target():
+    prior = Prior(PATH_AND_ISLAND, {"gamma": 0.01, "level": (0, 10)})
+    with pm.Model() as model:
+        pm.Poisson("y", pt.exp(prior.build()), observed=[9, 4, 0, 7])
+    exact = prior.exact(lambda nu: prior.log_q(nu) + nu @ [9, 4, 0, 7] - np.exp(nu).sum(-1))
+    variances = []
+    for seed in range(10):
+        run = warm_step(model, tune=1000, seed=seed)[0]._run
+        assert run.sampler.tuning["step_size"] < CAREFUL_BELOW and not run.may_overshoot()
+        root = np.array([run.sampler._place(z) - run.sampler._place(0 * z) for z in np.eye(4)])
+        variances.append(root[:, 2] @ root[:, 2])
+    # Each is good to about a quarter. The mean curvature would give a third of the variance.
+    wanted = np.cov(exact.points[:, 2], aweights=exact.weights)
+    assert np.mean(variances) == pytest.approx(wanted, rel=0.35)
+    check_move(model, exact, "hamiltonian")
+
+
 def check_smoothing_move(case, likelihood, move="smoothing"):
     prior, log_likelihood = PRIORS[case], LIKELIHOODS[likelihood][1]
     rank = 4 - len(prior.means)
@@ -76,8 +102,8 @@ def test_shelved_frames_keep_the_target(monkeypatch):
 
 
 def test_dropping_a_hastings_ratio_is_noticed(monkeypatch):
-    jump = JointProposal.jump
-    monkeypatch.setattr(JointProposal, "jump", lambda *given: (jump(*given)[0], 0.0))
+    change = Proposal.change
+    monkeypatch.setattr(Proposal, "change", lambda *given: 0 * change(*given))
     with pytest.raises(AssertionError, match="wrong distribution"):
         check_smoothing_move("island", "poisson")
 

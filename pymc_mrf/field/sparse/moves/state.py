@@ -21,6 +21,7 @@ TUNING = np.dtype(
         ("step_size", float),
         ("turn", float),
         ("acceptance", float),
+        ("widest", float),  # the largest variance of a count's predictor
         ("scale", float, len(MOVES)),  # of each kind of move's proposals
         ("rate", float, len(MOVES)),  # the mean number of each in a sweep
     ],
