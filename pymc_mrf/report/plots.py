@@ -16,6 +16,7 @@ from pymc_mrf.report.predictive import Predictive
 if TYPE_CHECKING:
     from pymc_mrf.report.distribution import DistributionFit
 
+FEW_FITS, SHARED_DRAWS, FEWEST_DRAWS = 8, 16_000, 400
 VISUALS = (
     "observed_dist",
     "credible_interval",
@@ -46,6 +47,7 @@ def plot_densities(
     Parameters
     ----------
     fits : mapping of name to DensityFit or MixtureFit
+        If they are more than eight, pointwise bands use as few as 400 draws of each.
     kind : {"pdf", "cdf"}
     ci_prob : float, optional
         The band's probability, by default ArviZ's.
@@ -63,7 +65,7 @@ def plot_densities(
     **pc_kwargs
         Passed to `PlotCollection.wrap`. `cols=["fit"]` gives each fit its own panel.
     """
-    named, visuals = _checked_fits(fits), _checked_visuals(visuals)
+    named, visuals = _checked_fits(fits, thin=not simultaneous), _checked_visuals(visuals)
     if not isinstance(num_samples, int | np.integer) or num_samples < 0:
         raise ValueError(f"num_samples must be a whole number, zero or more; got {num_samples!r}.")
     faceted = "fit" in pc_kwargs.get("cols", ())
@@ -273,13 +275,22 @@ def _limits(fits: "dict[str, DistributionFit]", xlim: Any) -> tuple[float, float
     return float(first), float(last)
 
 
-def _checked_fits(fits: Any) -> "dict[str, DistributionFit]":
-    if not hasattr(fits, "items") or not all(isinstance(f, Predictive) for _, f in fits.items()):
-        raise TypeError('fits must map names to fits, as in {"men": fit, "women": other_fit}.')
-    named = {str(name): fit for name, fit in fits.items()}
+def _checked_fits(fits: Any, thin: bool) -> "dict[str, DistributionFit]":
+    named: dict[str, Any] = {}
+    for name, fit in fits.items() if hasattr(fits, "items") else [(None, None)]:
+        if not isinstance(fit, Predictive):
+            raise TypeError('fits must map names to fits, as in {"men": fit, "women": other_fit}.')
+        named[str(name)] = _thinned(fit, len(fits)) if thin and len(fits) > FEW_FITS else fit
     if not named or len(named) < len(fits):
         raise ValueError(f"fits needs one or more names that differ as text; got {list(fits)}.")
     return named
+
+
+def _thinned(fit: Any, among: int) -> Any:
+    """Return the fit with its share of the draws that a crowded plot can show."""
+    sizes = fit.idata[fit.group].sizes
+    step = sizes["chain"] * sizes["draw"] // max(SHARED_DRAWS // among, FEWEST_DRAWS)
+    return type(fit)(fit.idata.isel(draw=slice(None, None, max(step, 1))).copy(deep=True))
 
 
 def _checked_visuals(visuals: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from pymc_mrf.report.observations import Observations
 from pymc_mrf.report.result import DensityFit
 
 # A group's draws in every cell take far more room than its deviation, so only some are kept.
-KEPT_GROUPS = 32
+KEPT_GROUPS = 8
 
 
 class Design(NamedTuple):

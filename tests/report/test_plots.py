@@ -160,3 +160,13 @@ def test_degenerate_data_still_plot(with_zeros, kind, observed):
 def test_arviz_plots_the_predictive_check(fit, label):
     fit = DensityFit.from_idata(fit.idata, fit.cells, label=label)
     assert len(rendered(az.plot_ppc_dist(fit.idata)).axes[0].lines) == 50 + 1
+
+
+def test_a_crowded_plot_thins_the_draws_and_keeps_the_curves(fit):
+    def first_curve(count):
+        collection = plot_densities(dict.fromkeys(range(count), fit), xlim=(0, 8))
+        return rendered(collection).axes[0].lines[0].get_ydata()
+
+    whole, thinned = first_curve(2), first_curve(9)
+    assert not np.array_equal(whole, thinned)
+    assert_allclose(thinned, whole, rtol=0.05)
