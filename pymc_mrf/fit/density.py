@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import check_columns, check_sizes, name_of
 from pymc_mrf.domains.grid import Grid
-from pymc_mrf.domains.partition import Partition
+from pymc_mrf.domains.partition import MAX_CELLS, Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.circular import fit_circular
 from pymc_mrf.fit.groups import Grouping, fit_groups
@@ -140,6 +140,7 @@ def fit_density(
     options = read_options(draws, tune, chains, cores, random_seed, progressbar)
     per_row = {"intervals": intervals, "frequencies": frequencies, "survey_weights": survey_weights}
     per_row |= {"by": by, "covariates": covariates}
+    check_sizes(MAX_CELLS + 1, brackets=brackets, counts=counts)
     is_streamed = all(column is None for column in per_row.values())
     check_columns(MAX_STREAMED if is_streamed else MAX_ROWS, x=x, rounding=rounding, **per_row)
     x = list(x) if isinstance(x, Iterator) else x

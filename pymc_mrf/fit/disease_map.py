@@ -6,7 +6,9 @@ from typing import Any
 
 from xarray import DataTree
 
+from pymc_mrf.domains.columns import check_sizes
 from pymc_mrf.domains.outlines import Outlines
+from pymc_mrf.domains.partition import MAX_CELLS
 from pymc_mrf.fit import map_convolution
 from pymc_mrf.fit.map_data import MapData
 from pymc_mrf.fit.map_scores import log_likelihood
@@ -58,6 +60,7 @@ def fit_disease_map(
         Passed to `pm.sample`.
     """
     options = read_options(draws, tune, chains, cores, random_seed, progressbar)
+    check_sizes(MAX_CELLS, counts=counts, expected=expected, covariates=covariates)
     if model not in MODELS:
         raise ValueError(f"model must be one of {MODELS}; got {model!r}.")
     if not isinstance(priors, Mapping | None):

@@ -118,6 +118,7 @@ def _ranges(counts: np.ndarray, suppressed: Any, regions: _Regions) -> np.ndarra
     regions.refuse(np.isinf(counts) | (counts < 0), counts, "counts", "negative or infinite")
     remedy = "Give numbers of cases, not rates."
     regions.refuse(known & (counts % 1 != 0), counts, "counts", "not whole numbers", remedy)
+    regions.refuse(counts > 1e12, counts, "counts", "above the limit of 1e12")
     if suppressed is None:
         return np.where(known[:, None], counts[:, None], [0, np.inf])
     if not (isinstance(suppressed, tuple | list) and len(suppressed) == 2):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from xarray import DataArray
 
+from pymc_mrf.domains.columns import is_lazy, require_moderate
 from pymc_mrf.domains.inputs import (
     as_bounds,
     as_finite,
@@ -17,7 +18,7 @@ from pymc_mrf.domains.inputs import (
 )
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.fit.records import Bounds, Records
-from pymc_mrf.fit.tally import is_lazy, scan, tally
+from pymc_mrf.fit.tally import scan, tally
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Data:
         extremes, pilot = scan(x)
         if not np.isfinite(extremes).all():
             refuse(~np.isfinite(x), x, "x", "missing or infinite")
+        require_moderate(extremes, "x")
         floor, ceiling = _limits(self.censored, x.size, "censored")
         least, most = _limits(self.truncated, x.size, "truncated")
         _require_between(x, extremes, support, f"outside the support {support}")

@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from pymc_mrf.domains.columns import is_lazy
 from pymc_mrf.fit.records import Records
 
 CHUNK = 2**20
 MAX_DISTINCT = 50_000
 QUANTILES = 4_000
 MOST_TIED = 10_000
-
-
-def is_lazy(x: Any) -> bool:
-    """Tell a Dask array, without importing Dask."""
-    return hasattr(x, "numblocks")
 
 
 def scan(x: Any) -> tuple[np.ndarray, np.ndarray]:
