@@ -3,8 +3,9 @@ PYTHON ?= $(shell for python in python3.12 python3.13 python3.14 python3 python;
 	$$python -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN = .venv/bin
+PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test test-manual test-bounds calibrate lint docs
 
 install: .venv/installed
 
@@ -19,7 +20,19 @@ demo: install
 	$(BIN)/python examples/income.py
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST) --ignore tests/manual
+
+# The guides' code, the example scripts and the notebooks.
+test-manual: install
+	$(PYTEST) tests/manual
+
+# numba's cache does not tell checked code from unchecked.
+test-bounds: install
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked PYTENSOR_FLAGS=base_compiledir=$(CURDIR)/build/checked \
+		$(PYTEST) --ignore tests/manual
+
+calibrate: install
+	$(BIN)/python -m benchmarks.calibration
 
 lint: install
 	$(BIN)/ruff check .

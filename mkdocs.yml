@@ -21,6 +21,7 @@ plugins:
 nav:
   - README.md
   - Guides:
+      - docs/fits.md
       - docs/fit_density.md
       - docs/results.md
       - docs/groups.md
@@ -39,6 +40,7 @@ nav:
       - docs/continuous.md
       - docs/sampler.md
   - Benchmarks:
+      - docs/benchmarks_features.md
       - docs/benchmarks.md
       - docs/benchmarks_density.md
       - docs/benchmarks_groups.md

@@ -14,16 +14,17 @@ from matplotlib.colors import LogNorm
 
 import pymc_mrf as mrf
 
+HERE = Path(__file__).parent
 
-def main(folder, **options):
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     counties = gpd.read_file(libpysal.examples.get_path("sids2.shp")).set_index("NAME")
     births, deaths = counties["BIR74"], counties["SID74"]
     expected = births * deaths.sum() / births.sum()
 
     fits = {
-        model: mrf.fit_disease_map(
-            deaths, expected, counties, model=model, random_seed=1, **options
-        )
+        model: mrf.fit_disease_map(deaths, expected, counties, model=model, random_seed=1)
         for model in ("bym2", "potts")
     }
     for model, fit in fits.items():
@@ -32,12 +33,10 @@ def main(folder, **options):
     print(az.compare({model: fit.loo() for model, fit in fits.items()}))
 
     potts = fits["potts"]
-    print(potts.idata.posterior["k"].to_series().value_counts(normalize=True).sort_index())
+    print(potts.k_probabilities().round(3))
     print(potts.boundaries().nlargest(5, "probability").round(2))
     potts.plot(kind="boundaries").savefig(folder / "boundaries.png")
 
 
 if __name__ == "__main__":
-    output = Path(sys.argv[1] if len(sys.argv) > 1 else "figures")
-    output.mkdir(parents=True, exist_ok=True)
-    main(output)
+    main(Path(sys.argv[1]) if sys.argv[1:] else HERE / "output")

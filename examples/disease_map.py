@@ -12,14 +12,17 @@ import libpysal
 
 import pymc_mrf as mrf
 
+HERE = Path(__file__).parent
 
-def main(folder, **options):
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     counties = gpd.read_file(libpysal.examples.get_path("sids2.shp")).set_index("NAME")
     births, deaths = counties["BIR74"], counties["SID74"]
     expected = births * deaths.sum() / births.sum()
     covariates = {"non-white share of births": counties["NWBIR74"] / births}
 
-    fit = mrf.fit_disease_map(deaths, expected, counties, covariates, random_seed=1974, **options)
+    fit = mrf.fit_disease_map(deaths, expected, counties, covariates, random_seed=1974)
     print(fit.summary())
     print(fit.table(threshold=1.5).nlargest(5, "relative_risk").round(2))
     fit.plot().savefig(folder / "relative_risk.png")
@@ -27,6 +30,4 @@ def main(folder, **options):
 
 
 if __name__ == "__main__":
-    output = Path(sys.argv[1] if len(sys.argv) > 1 else "figures")
-    output.mkdir(parents=True, exist_ok=True)
-    main(output)
+    main(Path(sys.argv[1]) if sys.argv[1:] else HERE / "output")

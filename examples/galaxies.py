@@ -22,8 +22,8 @@ def velocities():
     return (recorded / 1000).rename("Velocity, 1000 km/s")
 
 
-def main(folder, **options):
-    x, options = velocities(), {"random_seed": 1997} | options
+def main(folder):
+    x, options = velocities(), {"random_seed": 1997}
     fits = {
         "Finite mixture": mrf.fit_mixture(x, **options),
         "Dirichlet process mixture": mrf.fit_mixture(x, "dirichlet-process", **options),

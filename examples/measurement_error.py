@@ -28,9 +28,9 @@ def simulate(rng):
     return y, u, np.where(np.arange(SUBJECTS) < VALIDATED, x, np.nan), x
 
 
-def main(folder, **options):
+def main(folder):
     y, u, true, x = simulate(np.random.default_rng(2001))
-    options = {"calibrate": False, "random_seed": 2001} | options
+    options = {"calibrate": False, "random_seed": 2001}
     fits = {
         "Mixture prior": mrf.fit_measurement_error(y, u, true, **options),
         "Normal prior": mrf.fit_measurement_error(y, u, true, prior="normal", **options),

@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
@@ -6,7 +5,6 @@ from arviz_stats import compare
 from scipy.stats import poisson
 
 import pymc_mrf as mrf
-from examples import disease_boundaries
 from tests.checks import INTERPRETED
 from tests.hidden.regions.cases import KINDS
 
@@ -107,11 +105,3 @@ def test_units_of_the_expected_counts_and_covariates_do_not_matter():
 def test_bad_priors_are_named(priors, message):
     with pytest.raises(ValueError, match=message):
         mrf.fit_disease_map(COUNTS, 30, GRAPH, model="potts", priors=priors)
-
-
-@pytest.mark.filterwarnings("ignore:The chains may not", "ignore:Estimated shape parameter")
-def test_the_example_draws_its_maps(tmp_path, capsys):
-    disease_boundaries.main(tmp_path, draws=100, tune=50, chains=1)
-    plt.close("all")
-    assert sorted(path.stem for path in tmp_path.iterdir()) == ["boundaries", "bym2", "potts"]
-    assert "Anson" in capsys.readouterr().out
