@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 import pymc_mrf as mrf
-from benchmarks import errors_calibration
+from benchmarks.calibration.harness import run_chain
 from benchmarks.errors_peers import peers
 from benchmarks.timing import run_ours, run_peers
 
@@ -17,6 +17,7 @@ SLOPES = np.array([1, -2, 0.5])
 ERRORS = {
     "normal": stats.norm(),
     "log-normal": stats.lognorm(0.8),
+    "exponential": stats.expon(),
 }
 NAMES = ("nu", "nu_precision", "intercept", "slope", "sigma")
 
@@ -26,10 +27,10 @@ def simulate(errors, n, rng):
     return x, 1 + x @ SLOPES + 2 * (law.rvs(n, random_state=rng) - law.mean()) / law.std()
 
 
-def regression(x, y):
+def regression(x, y, **options):
     x, y = pm.Data("x", x), pm.Data("values", y)
     loc = pm.Normal("intercept", 0, 10) + x @ pm.Normal("slope", 0, 10, shape=SLOPES.size)
-    nu, sigma = mrf.StandardField("nu"), pm.HalfNormal("sigma", 5)
+    nu, sigma = mrf.StandardField("nu", **options), pm.HalfNormal("sigma", 5)
     mrf.FieldDistribution("y", nu, loc=loc, scale=sigma, observed=y)
 
 
@@ -57,21 +58,25 @@ def speed(errors, options):
     print(f"  {ours.rate / after:.1f} times if only we pay for warm-up")
 
 
-def slopes(options, n=200):
-    """Compare posterior means with least squares, the normal-error estimate under a wide prior."""
-    rng = np.random.default_rng(options.seed)
+def fits(errors, count, n, seed, **options):
+    """Yield simulated data sets, each with its posterior's points."""
+    rng = np.random.default_rng(seed)
     with pm.Model() as model:
-        regression(*simulate("normal", n, rng))
+        regression(*simulate(errors, n, rng), **options)
         step = mrf.SegmentRescaleMetropolis(model.free_RVs)
     start = model.initial_point()
+    for _ in range(count):
+        x, y = simulate(errors, n, rng)
+        pm.set_data({"x": x, "values": y}, model=model)
+        yield x, y, run_chain(step, start, rng, 150, 300)
+
+
+def slopes(options, n=200):
+    """Compare posterior means with least squares, the normal-error estimate under a wide prior."""
     for errors, count in (("normal", 200), ("log-normal", 80)):
         squares = []
-        for _ in range(count):
-            x, y = simulate(errors, n, rng)
-            pm.set_data({"x": x, "values": y}, model=model)
-            ours = np.mean(
-                [p["slope"] for p in errors_calibration.run(step, start, rng, 100, 200)], 0
-            )
+        for x, y, points in fits(errors, count, n, options.seed):
+            ours = np.mean([point["slope"] for point in points], axis=0)
             least = np.linalg.lstsq(np.column_stack([np.ones(n), x]), y)[0][1:]
             squares.append([np.sum((estimate - SLOPES) ** 2) for estimate in (ours, least)])
         ours, least = np.transpose(squares)
@@ -80,12 +85,20 @@ def slopes(options, n=200):
         print(f"{errors:12} {ratio:.3f} +- {error:.3f} in {len(squares)} data sets", flush=True)
 
 
+def concave(options, count=40):
+    """Exponential errors lie on the edge of log-concavity, where it could shrink `scale`."""
+    found = fits("exponential", count, 500, options.seed, constraints=mrf.LogConcave())
+    ratios = np.exp([[point["sigma_log__"] for point in points] for *_, points in found]) / 2
+    means, (low, high) = ratios.mean(axis=1), np.quantile(ratios, [0.05, 0.95], axis=1)
+    print(f"scale over the truth {means.mean():.3f} +- {stats.sem(means):.3f}")
+    print(f"{np.sum((low < 1) & (high > 1))} of {count} 90% intervals cover it")
+
+
 CASES = {
     "speed-normal": partial(speed, "normal"),
     "speed-skewed": partial(speed, "log-normal"),
     "slopes": slopes,
-    "calibrate-regression": errors_calibration.regression,
-    "calibrate-intercepts": errors_calibration.intercepts,
+    "concave": concave,
 }
 
 if __name__ == "__main__":
@@ -94,7 +107,6 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=4, help="CPU time to aim at for each run")
     parser.add_argument("--patience", type=float, default=60, help="CPU time to allow a warm-up")
     parser.add_argument("--all-forms", action="store_true", help="give nutpie our own model too")
-    parser.add_argument("--replicates", type=int, default=100, help="for calibration")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for case in options.cases or CASES:

@@ -6,6 +6,7 @@ standard deviation long to see it.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky_banded
@@ -17,11 +18,25 @@ from pymc_mrf.mcmc.banded import WIDTH
 
 Gradient = Callable[[np.ndarray], np.ndarray]
 """Returns the gradient at a displacement from some state."""
+Falls = Callable[[np.ndarray], np.ndarray]
+"""Returns the mean fall in the gradient along each row of some nudges."""
 
 MOST_RESCALING = 100.0
+MAX_PROBED_STATES, PROBES_PER_ROUND = 12, 600
+MAX_WHITENING_ROUNDS = 12
 MAX_NEWTON_STEPS = 200
 NEGLIGIBLE_REMAINDER = 0.6
 TRACE = 0.05
+CLIFF = 3.0
+MOST_WIDENING = 2.0
+CHANCE_EXCESS = 1.2
+"""By which the largest of many spreads is overrated in a window of the warm-up."""
+
+
+def probed(states: np.ndarray, nudges: int) -> np.ndarray:
+    """Return the indices of some states, fewer the more nudges each one takes."""
+    count = min(int(np.clip(PROBES_PER_ROUND // nudges, 2, MAX_PROBED_STATES)), len(states))
+    return np.linspace(0, len(states) - 1, count).astype(int)
 
 
 def differences(gradients: Sequence[Gradient], nudges: np.ndarray) -> np.ndarray:
@@ -31,13 +46,28 @@ def differences(gradients: Sequence[Gradient], nudges: np.ndarray) -> np.ndarray
         return np.asarray(np.mean(falls, axis=0))
 
 
-def rewhiten(gradients: Sequence[Gradient], basis: np.ndarray) -> tuple[np.ndarray, float]:
+def typical(falls: np.ndarray, nudges: np.ndarray) -> np.ndarray:
+    """Average the falls at several states, less those few where a nudge went over a cliff."""
+    sizes = np.nan_to_num(np.linalg.norm(falls @ nudges.T, axis=(1, 2)), nan=np.inf)
+    return np.asarray(falls[sizes <= CLIFF * np.median(sizes)].mean(axis=0))
+
+
+def whiten(falls: Falls, basis: np.ndarray) -> np.ndarray:
+    """Return rows with the span of `basis`, along which the curvature is about one."""
+    for _ in range(MAX_WHITENING_ROUNDS):
+        basis, miss = _rewhiten(falls, basis)
+        if miss < 4:
+            break
+    return basis
+
+
+def _rewhiten(falls: Falls, basis: np.ndarray) -> tuple[np.ndarray, float]:
     """Return rows along which the curvature is nearer to one, and the factor by which it missed.
 
     A row that leaves the support is shortened.
     """
     with np.errstate(all="ignore"):
-        curvature = differences(gradients, basis) @ basis.T
+        curvature = falls(basis) @ basis.T
     own = np.abs(np.diag(curvature))
     wild = ~(own < MOST_RESCALING**2)
     if wild.any():
@@ -49,12 +79,28 @@ def rewhiten(gradients: Sequence[Gradient], basis: np.ndarray) -> tuple[np.ndarr
     return (vectors / np.sqrt(values)).T @ basis, float(np.maximum(values, 1 / values).max())
 
 
+def widen(root: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Stretch the Gaussian `z @ root` until no coordinate's is far below its observed spread.
+
+    A curved ridge is longer than the curvature along a straight line suggests.
+    """
+    spreads = np.minimum(spreads, MOST_WIDENING * np.linalg.norm(root, axis=0))
+    for _ in spreads:
+        implied = np.linalg.norm(root, axis=0)
+        j = np.argmax(spreads / implied)
+        if not (excess := spreads[j] / implied[j]) > CHANCE_EXCESS:
+            break
+        along = root[:, j] / implied[j]
+        root = root + (excess / np.sqrt(CHANCE_EXCESS) - 1) * np.outer(along, along @ root)
+    return root
+
+
 def climb(density: Density, start: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Return about the highest point in the span of the rows of `basis`, whatever their units."""
     point = start.copy()
-    gradients = [lambda nudge: density(point + nudge)[1]]
+    falls = partial(differences, [lambda nudge: density(point + nudge)[1]])
     for _ in range(MAX_NEWTON_STEPS if len(basis) else 0):
-        basis, miss = rewhiten(gradients, basis)
+        basis, miss = _rewhiten(falls, basis)
         value, gradient = density(point)
         step, gain = basis @ gradient @ basis, 0.0
         for halvings in range(50):

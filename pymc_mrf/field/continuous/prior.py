@@ -65,17 +65,21 @@ class StandardField:
 
 def _default_terms(name: str, cells: Partition, given: dict[str, Any]) -> dict[str, Any]:
     """Return a penalty on curvature, and a weak one on slope that keeps the prior proper."""
-    inner, terms = windows(cells.finite, 3)[:-2] * 1.0, dict[str, Any](per_unit=True)
+    # Stiffer towards the tails, where data are few.
+    curvature = windows(cells.finite, 3)[:-2] * (1 + cells.centres[1:-1] ** 2)
+    terms = dict[str, Any](per_unit=True, curvature=curvature)
     constraints = as_constraints(given.get("constraints"))
     if any(isinstance(constraint, LogConcave) for constraint in constraints):
         # Half-normal increments would bend every tail, and so shrink an exponential's spread.
-        terms |= {"curvature": inner, "gamma": 1e-5, "df": 1}
-        log_precision = (6, 3)
+        # So would a term on slope that felt a sharp edge, by holding the precision down. Only on
+        # a chart does an edge that free mix well.
+        is_charted = constraints == (LogConcave(),)
+        terms["gamma"], log_precision = (1e-13, (11, 3)) if is_charted else (1e-5, (6, 3))
+        terms["df"] = 1
     else:
-        # Stiffer towards the tails, where data are few.
-        terms |= {"curvature": inner * (1 + cells.centres[1:-1] ** 2), "gamma": 0.1}
         # Under constraints, only a flat centre leaves the normalising constant analytic.
         terms["centre"], log_precision = (None, (-2, 2)) if constraints else (GUESS, (0, 2))
+        terms["gamma"] = 0.1
     if "precision" not in given:
         terms["precision"] = pm.LogNormal(f"{name}_precision", *log_precision)
     return terms

@@ -1,18 +1,23 @@
 """A field that shapes a `FieldDistribution`: how the step reads it, and one chain of it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc import Model
+from pymc import Model, draw
+from pymc.distributions.transforms import log
 from pytensor.graph.basic import Variable
+from scipy.special import softmax
 
-from pymc_mrf.field.continuous.density import JointDensity
+from pymc_mrf.field.continuous.charted_sampler import ChartedSampler
+from pymc_mrf.field.continuous.charts import has_chart
+from pymc_mrf.field.continuous.density import JointDensity, Roles
 from pymc_mrf.field.continuous.sampler import JointSampler
 from pymc_mrf.field.continuous.terms import (
+    INTERPRETED,
     Coordinates,
     LinearRows,
     ShearFinder,
@@ -22,12 +27,13 @@ from pymc_mrf.field.continuous.terms import (
     sees_level,
     usual_prior,
 )
-from pymc_mrf.field.distribution import Pinned, layout_of
+from pymc_mrf.field.distribution import Pinned, layout_of, parameters_of
 from pymc_mrf.field.evidence import Evidence
 from pymc_mrf.field.hyperparameters import ModelHyperparameters
 from pymc_mrf.field.names import is_field
+from pymc_mrf.field.normaliser import log_normaliser
 from pymc_mrf.field.reading import FieldReading, Smoothing
-from pymc_mrf.field.recognition import Recogniser
+from pymc_mrf.field.recognition import Recogniser, unwrap
 from pymc_mrf.field.runs import LinePlan, LineRun
 from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tensors import gradient
@@ -37,7 +43,10 @@ from pymc_mrf.mcmc.step import Point
 
 # The frames of the variables, and sometimes of the cells, are dense.
 MAX_CELLS, MAX_COORDINATES = 400, 600
-MANY_VALUES = 50
+MANY_VALUES, PRIOR_DRAWS = 50, 200
+LONG_RUN = 2500
+MOST_DRIFT = 0.3
+"""The prior standard deviation of a field's mean on its cells, in units of its own spread."""
 
 
 def shapes_a_distribution(model: Model, rv: Variable) -> bool:
@@ -65,19 +74,20 @@ class ContinuousReading(FieldReading):
         options: Mapping[str, Any],
     ) -> None:
         model, self.coordinates = coordinates.model, coordinates
+        self.kind: type[ChartedSampler | JointSampler] = JointSampler
         shape = coordinates.start[model.rvs_to_values[rv].name].shape
         super().__init__(model, rv, shape, {rv, *hyper, *coordinates.rvs}, {}, options)
         self.sees_level = any(sees_level(model, term, rv) for term in self.joint_terms)
         uses = {t: found for t in model.basic_RVs if (found := distributions(model, t, rv))}
         self.uses = [model.rvs_to_values[term] for term in uses]
-        self._warn_if_adrift()
+        self._refuse_if_adrift()
         lead = max(uses, key=lambda term: self._size(model.rvs_to_values[term]))
         self.outline = base_op(uses[lead][0]).outline
         self.shear = ShearFinder(coordinates, *uses[lead][0].owner.inputs[3:5])
         latent = [term for term in uses if term in model.free_RVs]
-        self.latent = coordinates.mask(latent)
         scales = [v.owner.inputs[4] for term in latent for v in uses[term]]
-        self.latent_scales = coordinates.mask(parents(model, scales))
+        masked = latent, parents(model, scales), parents(model, rv.owner.inputs)
+        self.masks = [*map(coordinates.mask, masked)]
         self.compiled: LinearRows | None = None
         with suppress(NotLinearError):
             self.compiled = LinearRows(coordinates, lead, options)
@@ -99,23 +109,41 @@ class ContinuousReading(FieldReading):
         names = [self.name, *self.coordinates.names]
         density = JointDensity(self.outline, shear, rows, self.priors, self.rest, point, names)
         (values,), (evidence,) = self.members(), self.evidence(point)
-        count, masks = sum(map(self._size, self.uses)), (self.latent, self.latent_scales)
-        return [JointSampler(self.layout, values, evidence, moves, rng, density, count, *masks)]
+        roles = Roles(sum(map(self._size, self.uses)), *self.masks)
+        return [self.kind(self.layout, values, evidence, moves, rng, density, roles)]
 
     def evidence(self, point: Point) -> list[Evidence]:
         (evidence,) = super().evidence(point)
         evidence.sees_level |= self.sees_level
         return [evidence]
 
-    def _warn_if_adrift(self) -> None:
-        is_held = self.likelihoods or self.sees_level or not self.layout.gaussian
-        if not is_held and sum(map(self._size, self.uses)) >= MANY_VALUES:
-            warnings.warn(
-                f"Only its prior holds {self.rv.name} in place on its cells, so it may mix very "
-                "slowly. Write mrf.StandardField in place of mrf.MRFLogIntensity, with the same "
-                "arguments and cells in standard deviations.",
-                UserWarning,
-                stacklevel=1,
+    def suits_a_chart(self) -> bool:
+        """Whether the level is free, and any precision enters nothing that the chart ignores."""
+        learned = parents(self.coordinates.model, self.rv.owner.inputs)
+        return (
+            self.coordinates.size > 0
+            and self.layout is self.declared
+            and not self.evidence(self.coordinates.start)[0].sees_level
+            and learned.isdisjoint(self.shear.of_loc | self.shear.of_scale)
+            and (not learned or log_normaliser(self.layout, *self.members()).grid.size == 2)
+        )
+
+    def _refuse_if_adrift(self) -> None:
+        """The posterior of a loose field has rival places, some of them within a single cell."""
+        if self.likelihoods or self.sees_level or sum(map(self._size, self.uses)) < MANY_VALUES:
+            return
+        (values,), rng = self.members(), np.random.default_rng(0)
+        precisions = draw(self.parameters.precision, PRIOR_DRAWS, random_seed=0, **INTERPRETED)
+        loose = values._replace(precision=np.quantile(precisions, 0.1))
+        p = softmax([self.rv.owner.op.law.draw(rng, *loose) for _ in range(PRIOR_DRAWS)], axis=1)
+        means = p @ (centres := self.layout.cells.centres)
+        spreads = np.sqrt(np.sum(p * (centres - means[:, None]) ** 2, axis=1))
+        if means.std() > MOST_DRIFT * np.median(spreads):
+            raise ValueError(
+                f"The location and scale of {self.rv.name} on its cells are not identified: a "
+                "FieldDistribution takes them off, and the prior leaves them loose. Write "
+                "mrf.StandardField in place of mrf.MRFLogIntensity, with the same arguments and "
+                "with cells in standard deviations, or none for the default."
             )
 
     def _size(self, value: Variable) -> int:
@@ -154,11 +182,20 @@ class ContinuousPlan(LinePlan):
         options: Mapping[str, Any],
     ) -> None:
         moved = _companions(model, rv, model.free_RVs if "smoothing" in moves else others, point)
+        smoothers = [*parents(model, rv.owner.inputs)]
+
+        def read(moved: list[Variable]) -> ContinuousReading:
+            hyper = [other for other in others if other not in moved]
+            return ContinuousReading(Coordinates(model, moved, point), rv, hyper, options)
+
+        may_chart = {"hamiltonian", "smoothing"} <= set(moves) and _has_plain_prior(model, rv)
+        if may_chart and (field := read(moved + smoothers)).suits_a_chart():
+            field.kind, moved, smoothers = ChartedSampler, moved + smoothers, []
+        else:
+            field = read(moved)
         hyper = [other for other in others if other not in moved]
-        field = ContinuousReading(Coordinates(model, moved, point), rv, hyper, options)
         self.fields, self.moves, self.hyper = [field], moves, None
-        is_learned = is_random(field.parameters.precision + field.parameters.centre[..., 0])
-        self.smoothings = [Smoothing(model, field, options)] if is_learned else []
+        self.smoothings = [Smoothing(model, field, options)] if smoothers else []
         if hyper:
             self.hyper = ModelHyperparameters(model, hyper, self.fields, self.smoothings, options)
         self.written = [model.rvs_to_values[v].name for v in (rv, *hyper, *moved)]
@@ -172,8 +209,11 @@ class ContinuousPlan(LinePlan):
 class ContinuousRun(LineRun):
     def __init__(self, plan: ContinuousPlan, *arguments: Any) -> None:
         super().__init__(plan, *arguments)
-        self.sampler = cast(JointSampler, self.samplers[0])
-        self.sampler.write_point()
+        self.sampler = cast(ChartedSampler | JointSampler, self.samplers[0])
+        self.sampler.density.write_point(self.sampler.x)
+        self.sampler.read_point()
+        if isinstance(self.sampler, ChartedSampler) and not self.warmup.done:
+            self.warmup = replace(self.warmup, sweeps=self.sampler.fewest_sweeps)
         if plan.hyper is not None:
             self.hyper = _WithJointTerms(plan.hyper, self.sampler.density)
 
@@ -181,9 +221,14 @@ class ContinuousRun(LineRun):
         super().read(changed)
         self.sampler.read_point()
 
+    def may_overshoot(self) -> bool:
+        """On a chart the slowest direction is the widest, which a longer turn speeds up as well."""
+        is_long = self.warmup.sweeps == 1 and self.warmup.draws >= LONG_RUN
+        return super().may_overshoot() or (is_long and isinstance(self.sampler, ChartedSampler))
+
     def draw(self) -> None:
         super().draw()
-        self.sampler.write_point()
+        self.sampler.density.write_point(self.sampler.x)
 
 
 class _WithJointTerms:
@@ -197,6 +242,15 @@ class _WithJointTerms:
 
     def log_rest(self, fields: Sequence[np.ndarray]) -> float:
         return self._hyper.log_rest(fields) + self._density(fields[0])[0]
+
+
+def _has_plain_prior(model: Model, nu: Variable) -> bool:
+    """Whether it has a chart, and nothing random but a precision that is sampled as its log."""
+    layout, given = layout_of(nu), parameters_of(nu.owner.inputs)
+    precision = unwrap(given.precision)
+    is_logged = model.rvs_to_transforms.get(precision) is log and not precision.ndim
+    is_plain = (is_logged or not is_random(precision)) and not is_random(given.centre)
+    return layout is not None and has_chart(layout) and is_plain
 
 
 def _companions(

@@ -1,4 +1,4 @@
-"""The chain of a field that shapes a distribution, and of the variables in that distribution."""
+"""The chain of a field with no chart: it and the variables in its distribution move in turn."""
 
 from collections.abc import Collection
 from functools import partial
@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from pymc_mrf.field.arguments import support_point
 from pymc_mrf.field.continuous import curvature
-from pymc_mrf.field.continuous.density import JointDensity
+from pymc_mrf.field.continuous.density import JointDensity, Roles, plain_start
 from pymc_mrf.field.continuous.moves.joint import log_joint
 from pymc_mrf.field.evidence import Evidence, as_sums, join
 from pymc_mrf.field.expansion import expand, mean_intensity
@@ -26,8 +25,6 @@ from pymc_mrf.mcmc.banded import PAD
 from pymc_mrf.mcmc.compiled import Foreign, pack
 
 CELL_NUDGE = 0.15
-MAX_PROBED_STATES, PROBES_PER_ROUND = 12, 600
-MAX_WHITENING_ROUNDS = 12
 ACCEPTANCE = 0.85
 
 
@@ -42,13 +39,9 @@ class JointSampler(SlopeSampler):
         kinds: Collection[str],
         rng: np.random.Generator,
         density: JointDensity,
-        count: int,
-        latent: np.ndarray,
-        latent_scales: np.ndarray,
+        roles: Roles,
     ) -> None:
-        """There are `count` values from the distribution. The masks are over the coordinates."""
-        self.density, self._count, self._in_raw = density, count, False
-        self._latent, self._latent_scales = latent, latent_scales
+        self.density, self._roles, self._in_raw = density, roles, False
         size = density.raw.size
         own = Foreign(0, density.raw, np.zeros(1), density.raw_gradient)
         no_design = np.zeros((size, 0)), np.zeros(0), np.zeros(size), np.zeros(size)
@@ -70,18 +63,10 @@ class JointSampler(SlopeSampler):
         self.density.read_point(self.x)
         self.read_slopes()
 
-    def write_point(self) -> None:
-        self.density.write_point(self.x)
-
     def start(self, x: np.ndarray, disperse: bool) -> None:
-        """Fit the coordinates under a plain shape first, or the field would absorb their error."""
         self.density.read_point(x)
         if disperse:
-            x = self._plain_shape(x)
-            self.density.read_point(x)
-            # A latent value's density has no bound as its scale shrinks.
-            free = np.eye(self.coefficients.size)[~self._latent_scales]
-            self.coefficients[:] = curvature.climb(partial(self._at, x), self.coefficients, free)
+            x = plain_start(self, self.density, self._roles, x)
         FieldSampler.start(self, x, disperse)
 
     def adapt(self) -> None:
@@ -96,21 +81,6 @@ class JointSampler(SlopeSampler):
     def restore(self, snapshot: dict[str, Any]) -> None:
         super().restore(snapshot)
         self._bases = snapshot["bases"]
-
-    def _plain_shape(self, x: np.ndarray) -> np.ndarray:
-        """Return a bell with exponential tails in the middle of the cells if it will do, or `x`."""
-        cells = self.layout.cells
-        low, middle, high = np.quantile(cells.centres, [0.25, 0.5, 0.75])
-        bell = self.layout.log_widths - 2 * np.hypot(1, 4 * (cells.centres - middle) / (high - low))
-        bell = support_point(self.layout, self.values).mean() + bell - bell.mean()
-        self.density.read_point(bell)
-        return bell if self.is_possible(bell) else x
-
-    def _at(self, x: np.ndarray, raw: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the joint terms, and their gradient in the raw coordinates."""
-        self.coefficients[:] = raw
-        value = self.density(x, True)[0]
-        return value, np.where(np.isfinite(value), self.density.raw_gradient, np.nan)
 
     def _target_of(self, evidence: Evidence) -> Target:
         """The joint terms are foreign, yet the evidence knows whether they see the level."""
@@ -127,9 +97,7 @@ class JointSampler(SlopeSampler):
         return FieldSampler._climb(self, x, barrier)
 
     def _probed(self, points: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return some fields with their coordinates, fewer the more nudges each one takes."""
-        count = min(int(np.clip(PROBES_PER_ROUND // size, 2, MAX_PROBED_STATES)), len(points))
-        chosen = np.linspace(0, len(points) - 1, count).astype(int)
+        chosen = curvature.probed(points, size)
         return list(zip(points[chosen], self._states[chosen], strict=True))
 
     def _expand(self, points: np.ndarray, walls: WallModel) -> None:
@@ -142,11 +110,12 @@ class JointSampler(SlopeSampler):
         slopes = [partial(self._nudged_field, *state) for state in probed]
         both = curvature.differences(slopes, CELL_NUDGE * np.eye(size)) / CELL_NUDGE
         both, self.coefficients[:] = np.nan_to_num(both, posinf=0, neginf=0), now
-        self._cross = both[:, size:].T * ~self._latent[:, None]
+        self._cross = both[:, size:].T * ~self._roles.latent[:, None]
         matrix, expected = (both[:, :size] + both[:, :size].T) / 2, np.zeros(size)
         if built.level.mode == FREE_LEVEL:
             # As for counts in cells, a free level cancels the normaliser's dense curvature.
-            expected = self._count * np.mean([self.density.shares(x) for x, _ in probed], axis=0)
+            shares = np.mean([self.density.shares(x) for x, _ in probed], axis=0)
+            expected = self._roles.count * shares
             weights = expected / mean_intensity(log_softmax(points, axis=1))
             normaliser = as_sums(weights[None], -expected.sum(keepdims=True))
             built = built._replace(sums=join([built.sums, normaliser]))
@@ -172,10 +141,9 @@ class JointSampler(SlopeSampler):
             zip(self._carriages, self._guides, strict=True)
         ):
             slopes = [partial(self._nudged_raw, carriage, *state) for state in probed]
-            for _ in range(MAX_WHITENING_ROUNDS):
-                self._bases[i], miss = curvature.rewhiten(slopes, self._bases[i])
-                if miss < 4:
-                    break
+            self._bases[i] = curvature.whiten(
+                partial(curvature.differences, slopes), self._bases[i]
+            )
             inverse = np.linalg.inv(self._bases[i])
             factorise_dense(factor, inverse @ inverse.T)
         self.x[:] = x

@@ -22,7 +22,7 @@ class Curve:
         slopes, ends = self.rises / self.widths, np.array([0, -1])
         # A tail holds its cell's mass, or less: it never falls more slowly than the piece before.
         fall = pt.maximum(slopes[ends] * np.array([1.0, -1.0]), 0)
-        rates = pt.sqrt(fall**2 + pt.exp(2 * (heights[ends] - nu[ends])))
+        rates = pt.sqrt(fall**2 + pt.exp(2 * pt.minimum(heights[ends] - nu[ends], 300)))
         self.rates = pt.where(outline.open_ends, rates, np.float64(WALL))
         inner = heights[:-1] + _log_integral(slopes, self.widths)
         log_masses = _between(heights[ends] - pt.log(self.rates), inner)

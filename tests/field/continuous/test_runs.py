@@ -118,7 +118,7 @@ def test_a_copy_of_the_step_goes_on_as_the_original_does(regression):
     copy = pickle.loads(pm.sampling.parallel.cloudpickle.dumps(step))
     ours, theirs = advance(step, point, 3), advance(copy, point, 3)
     for name in point:
-        assert not np.array_equal(ours[name], point[name]) or name == "nu_precision_log__"
+        assert not np.array_equal(ours[name], point[name])
         np.testing.assert_allclose(theirs[name], ours[name], atol=1e-6)
 
 
@@ -140,12 +140,13 @@ def test_each_of_two_fields_carries_its_own_precision_and_nothing_listed_is_left
     with pm.Model() as model:
         a = pm.Normal("a", 0, pm.HalfNormal("spread"))
         for name in "uv":
-            observe(mrf.StandardField(name), a, 2, name=f"y_{name}")
+            observe(mrf.StandardField(name, CELLS), a, 2, name=f"y_{name}")
     step, point = warm_step(model, model.free_RVs, 10, compile_kwargs=AS_WRITTEN)
     assert [type(plan) for plan in step.plans] == [ContinuousPlan] * 2
-    assert [plan.hyper.names for plan in step.plans] == [
-        ["u_precision_log__"],
-        ["spread_log__", "v_precision_log__"],
+    assert [name for plan in step.plans for name in plan.written if "_log__" in name] == [
+        "u_precision_log__",
+        "spread_log__",
+        "v_precision_log__",
     ]
     later = advance(step, point, 15)
     assert not any(np.array_equal(later[name], point[name]) for name in point)

@@ -8,11 +8,13 @@ from scipy.special import softmax
 
 import pymc_mrf as mrf
 from pymc_mrf.field.continuous import runs
+from pymc_mrf.field.continuous.charted_sampler import ChartedSampler
 from tests import reference
-from tests.checks import LEVELS, assert_levels, sample
+from tests.checks import LEVELS, advance, assert_levels, sample, warm_step
 
 EDGES = np.array([-2, -0.7, 0.4, 2.5])
 CELLS = mrf.Partition([-np.inf, *EDGES, np.inf], tails=1)
+NAMES = ("nu", "a", "b", "sigma_log__", "tau_log__")
 X = np.linspace(-1, 1, 9)
 Y = np.array([-0.9, -0.6, 2.9, -0.4, 0.1, 1.3, 0.2, 0.4, 1.0])
 
@@ -78,12 +80,22 @@ def check(model, weighted, draws=3000, **options):
     points = np.column_stack(
         [rises, drawn["a"], drawn["b"], np.log([drawn["sigma"], drawn["tau"]]).T]
     )
+    assert_quantiles(points, weighted)
+
+
+def assert_quantiles(points, weighted):
     cuts = np.quantile(
         weighted.points, LEVELS, axis=0, weights=weighted.weights, method="inverted_cdf"
     )
     assert_levels(points[..., None] <= cuts.T, weighted.effective_size, least=200)
 
 
+@pytest.fixture
+def no_chart(monkeypatch):
+    monkeypatch.setattr(runs, "has_chart", lambda layout: False)
+
+
+@pytest.mark.usefixtures("no_chart")
 @pytest.mark.parametrize(
     ("concave", "moves"),
     [
@@ -100,13 +112,50 @@ def test_each_move_of_the_field_gives_the_exact_posterior(exact, concave, moves)
     check(model, exact[concave], step=step, tune=1500 if moves == ["segment"] else 300)
 
 
-def test_the_posterior_is_exact_while_another_step_moves_the_coefficients_too(exact):
+def from_exact_draws(weighted, concave, damage=lambda sampler: None, count=2000):
+    """Check that a few trajectories on the chart keep exact draws exact, and move them."""
+    model, rng = regression(concave), np.random.default_rng(2)
+    step, point = warm_step(model, model.free_RVs, 100)
+    assert isinstance(step._run.sampler, ChartedSampler)
+    step._run.warmup.sweeps = 10
+    damage(step._run.sampler)
+    starts, ends = rng.choice(weighted.points, count, p=weighted.weights), []
+    for start in starts:
+        nu = np.append(0, start[:4].cumsum()) + np.log(CELLS.geometry.scale)
+        given = dict(zip(NAMES, [nu, *map(np.array, start[4:])], strict=True))
+        end = advance(step, point | given, 1)
+        rises = np.diff(end["nu"] - np.log(CELLS.geometry.scale))
+        ends.append([*rises, *(end[name] for name in NAMES[1:])])
+    assert_quantiles(np.array(ends), weighted)
+    assert np.abs(np.diag(np.corrcoef(starts.T, np.transpose(ends)), 8)).max() < 0.6
+
+
+@pytest.mark.parametrize("concave", [False, True])
+def test_the_charted_move_keeps_exact_draws_exact(exact, concave):
+    from_exact_draws(exact[concave], concave)
+
+
+def test_that_check_fails_without_the_normalising_constant(exact):
+    def damage(sampler):
+        sampler._log_z_slope = 0.0
+        sampler._use(sampler._chart)
+
+    with pytest.raises(AssertionError, match="wrong distribution"):
+        from_exact_draws(exact[False], False, damage, 1000)
+
+
+@pytest.mark.parametrize("charted", [False, True])
+def test_the_posterior_is_exact_while_another_step_moves_the_coefficients_too(
+    exact, charted, monkeypatch
+):
+    monkeypatch.setattr(runs, "has_chart", lambda layout: charted)
     model = regression(False)
     step = mrf.SegmentRescaleMetropolis([model["nu"], model["tau"], model["b"]], model=model)
     coefficients = [model["a"], model["sigma"]]
     check(model, exact[False], step=[step, pm.Metropolis(coefficients, model=model, blocked=True)])
 
 
+@pytest.mark.usefixtures("no_chart")
 def test_the_check_fails_if_a_carried_field_is_not_weighed(exact, monkeypatch):
     monkeypatch.setattr(
         runs._WithJointTerms, "log_rest", lambda self, fields: self._hyper.log_rest(fields)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pymc_mrf.field.continuous.outline import NORMAL_IQR, SERIES_BELOW, WALL, Outline
-from pymc_mrf.mcmc.compiled import kernel
+from pymc_mrf.mcmc.compiled import exp, inlined, kernel
 
 LOG_TOTAL, CENTRE, LOG_SPREAD = range(3)
 
@@ -35,7 +35,7 @@ class Curve(NamedTuple):
         return cls._make([outline, *map(np.zeros, [*shapes, (3, pieces + 1)])])
 
 
-@kernel
+@inlined
 def _tail(curve: Curve, side: int) -> tuple[int, int, int, int]:
     """Return a tail's piece, its knot, the knot next to that, and its rate's place in `terms`."""
     count = curve.outline.knots.size
@@ -75,18 +75,18 @@ def pull_terms(curve: Curve, slopes: np.ndarray, gradient: np.ndarray) -> None:
         gradient[outline.cell[j] + 1] += outline.weight[j] * slopes[j]
 
 
-@kernel
+@inlined
 def _langevin(x: float) -> tuple[float, float, float, float]:
     """Return the mean of `exp(x t - |x|)` on (-1, 1), and three cumulants of that density."""
     size, square = abs(x), x * x
     if size <= SERIES_BELOW:
         return (
-            np.exp(-size) * (1 + square / 6 + square**2 / 120),
+            exp(-size) * (1 + square / 6 + square**2 / 120),
             x * (1 / 3 - square / 45 + 2 * square**2 / 945),
             1 / 3 - square / 15 + 2 * square**2 / 189,
             x * (8 * square / 189 - 2 / 15),
         )
-    low, inverse = np.exp(-2.0 * size), 1.0 / x
+    low, inverse = exp(-2.0 * size), 1.0 / x
     coth = np.copysign((1.0 + low) / (1.0 - low), x)
     excess = coth**2 - 1.0
     third = 2.0 * (coth * excess - inverse**3)
@@ -108,7 +108,7 @@ def _weigh(curve: Curve) -> None:
         share, cumulants[j, 0], cumulants[j, 1], cumulants[j, 2] = _langevin(
             (terms[j] - terms[j - 1]) / 2
         )
-        masses[j] = width * share * np.exp(max(terms[j], terms[j - 1]) - top)
+        masses[j] = width * share * exp(max(terms[j], terms[j - 1]) - top)
         curve.means[j] = knots[j - 1] + width * (1.0 + cumulants[j, 0]) / 2
         curve.variances[j] = width**2 * cumulants[j, 1] / 4
     for side in range(2):
@@ -121,7 +121,7 @@ def _weigh(curve: Curve) -> None:
     curve.summary[LOG_TOTAL] = np.log(total) + top
 
 
-@kernel
+@inlined
 def _push(curve: Curve, j: int, row: int, mass: float, mean: float, variance: float) -> None:
     """Add to a row of `slopes` these multiples of piece j's log mass, mean and variance."""
     knots, slopes = curve.outline.knots, curve.slopes

@@ -6,7 +6,7 @@ are those of the cells' own axis. That is a shear, whose Jacobian is one. Where 
 slide exactly, the values stay binned and a move of the field costs nothing per value.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from pymc_mrf.field.continuous.moves.curve import (
 from pymc_mrf.mcmc.banded import add_scaled, copy, dot
 from pymc_mrf.mcmc.compiled import Foreign, call_python, kernel
 
+FINDER_SIZE = 8192
 WILD_LOG_SPREAD = 14.0
 """Under a proposal that is spread wider, the values' places lose too many digits to be kept."""
 
@@ -65,10 +66,30 @@ class Bins(NamedTuple):
     """The rows on the curve, as they were at `raw`."""
 
     raw: np.ndarray
-    piece: np.ndarray
     score: np.ndarray
     counts: np.ndarray
     """Their log density, less the normaliser, is `counts . terms`."""
+
+
+class Finder(NamedTuple):
+    """Finds the piece that holds a place, with hardly a comparison."""
+
+    low: float
+    density: float
+    first: np.ndarray
+    """Entry `(place - low) * density` is the first piece that may hold it."""
+    ends: np.ndarray
+    slopes: np.ndarray
+    totals: np.ndarray
+    """The number of values in each piece, and the sum of their places."""
+
+    @classmethod
+    def among(cls, knots: np.ndarray) -> Self:
+        step = np.ptp(knots) / FINDER_SIZE
+        first = np.searchsorted(knots, knots[0] + step * np.arange(-1, FINDER_SIZE + 2))
+        ends, pieces = np.append(knots, np.inf), knots.size + 1
+        scratch = np.zeros(pieces), np.zeros((pieces, 2))
+        return cls(knots[0] - step, 1 / step, first.astype(np.uint16), ends, *scratch)
 
 
 class Joint(NamedTuple):
@@ -77,6 +98,7 @@ class Joint(NamedTuple):
     rows: Rows
     priors: Priors
     bins: Bins
+    finder: Finder
     rest: Foreign
     """All but the rows and the priors. It reads `theta` too, whose gradient follows the field's."""
     raw: np.ndarray
@@ -115,36 +137,47 @@ def add_shares(joint: Joint, x: np.ndarray, shares: np.ndarray) -> None:
 
 
 @kernel
+def _sort(finder: Finder, centre: float, factor: float, score: np.ndarray) -> None:
+    """Total the places `centre + factor * score` by piece, and replace each by its slope."""
+    first, ends, slopes, totals = finder.first, finder.ends, finder.slopes, finder.totals
+    low, density, top = finder.low, finder.density, first.size - 1.0
+    totals[:] = 0.0
+    for i in range(score.size):
+        u = centre + factor * score[i]
+        entry = (u - low) * density
+        entry = entry if entry > 0.0 else 0.0  # NaN too
+        # Unsigned indices spare numba's test for negative ones.
+        j = np.uint64(first[np.uint32(np.int32(entry if entry < top else top))])
+        while u > ends[j]:
+            j += np.uint64(1)
+        totals[j, 0] += 1.0
+        totals[j, 1] += u
+        score[i] = slopes[j]
+
+
+@kernel
 def _bin(joint: Joint, centre: float, factor: float) -> tuple[float, float]:
     """Count the residuals in `bins.score`, and replace them by the log density's slopes.
 
     Return the derivatives of the log likelihood in the centre and in the log of `factor`.
     """
-    knots, terms, bins = joint.curve.outline.knots, joint.curve.terms, joint.bins
-    counts, score, piece, last = bins.counts, bins.score, bins.piece, knots.size
-    inverse = 1.0 / np.diff(knots)
-    counts[:] = 0.0
-    on_centre = on_factor = 0.0
-    for i in range(score.size):
-        u, j = centre + factor * score[i], piece[i]
-        while j < last and u > knots[j]:
-            j += 1
-        while j > 0 and u <= knots[j - 1]:
-            j -= 1
-        piece[i] = j
-        if 0 < j < last:
-            along = (u - knots[j - 1]) * inverse[j - 1]
-            counts[j - 1] += 1.0 - along
-            counts[j] += along
-            score[i] = (terms[j] - terms[j - 1]) * inverse[j - 1]
-        else:
-            end, rate = (last - 1, last + 1) if j else (0, last)
-            counts[end] += 1.0
-            counts[rate] -= abs(u - knots[end])
-            score[i] = -terms[rate] if j else terms[rate]
-        on_centre += score[i]
-        on_factor += score[i] * (u - centre)
-    return on_centre, on_factor + score.size
+    knots, terms, counts = joint.curve.outline.knots, joint.curve.terms, joint.bins.counts
+    slopes, totals, last = joint.finder.slopes, joint.finder.totals, knots.size
+    slopes[0], slopes[last] = terms[last], -terms[last + 1]
+    for j in range(1, last):
+        slopes[j] = (terms[j] - terms[j - 1]) / (knots[j] - knots[j - 1])
+    _sort(joint.finder, centre, factor, joint.bins.score)
+    counts[0], counts[last] = totals[0, 0], totals[0, 1] - totals[0, 0] * knots[0]
+    for j in range(1, last):
+        counts[j] = (totals[j, 1] - totals[j, 0] * knots[j - 1]) / (knots[j] - knots[j - 1])
+        counts[j - 1] += totals[j, 0] - counts[j]
+    counts[last - 1] += totals[last, 0]
+    counts[last + 1] = totals[last, 0] * knots[last - 1] - totals[last, 1]
+    on_centre, on_factor = 0.0, float(joint.bins.score.size)
+    for j in range(slopes.size):
+        on_centre += slopes[j] * totals[j, 0]
+        on_factor += slopes[j] * (totals[j, 1] - totals[j, 0] * centre)
+    return on_centre, on_factor
 
 
 @kernel

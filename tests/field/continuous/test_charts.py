@@ -1,0 +1,99 @@
+"""On its chart, a field's density is the model's own times the Jacobian."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.special import softmax
+
+import pymc_mrf as mrf
+from pymc_mrf.field.continuous.charted_sampler import ChartedSampler
+from pymc_mrf.field.continuous.moves.charted import kink_move
+from tests.checks import LEVELS, advance, assert_levels, warm_step
+from tests.field.continuous.cases import AS_WRITTEN, PARTITIONS, central_differences
+
+CELLS = PARTITIONS["tails"]
+Y = np.random.default_rng(0).exponential(2, 12)
+
+
+def tau():
+    return pm.LogNormal("tau")
+
+
+CHARTED = {
+    "learned": lambda: {"precision": tau()},
+    "any prior of the precision": lambda: {"precision": pm.InverseGamma("tau", 3, 2)},
+    "fixed, with gamma terms": lambda: {"precision": 2, "alpha": 2, "beta": 1, "delta": 0.3},
+    "folded": lambda: {"precision": tau(), "constraints": mrf.LogConcave(), "df": 1},
+    "monotone": lambda: {"curvature": 0, "constraints": mrf.Decreasing(), "precision": tau()},
+}
+UNCHARTED = {
+    "unimodal": lambda: {"constraints": mrf.Unimodal()},
+    "walls in part": lambda: {"constraints": mrf.LogConcave(lower=0)},
+    "tied slacks": lambda: {"constraints": mrf.Decreasing()},
+    "heavy tails": lambda: {"df": 3},
+    "a function of the precision": lambda: {"precision": tau() ** 2},
+}
+
+
+def build(options):
+    with pm.Model() as model:
+        nu = mrf.MRFLogIntensity("nu", CELLS, **{"gamma": 1, "curvature": 2} | options())
+        mrf.CellMean("centre", nu, CELLS, sigma=0.5, observed=0)
+        mrf.FieldDistribution("y", nu, loc=pm.Normal("a"), scale=pm.HalfNormal("s"), observed=Y)
+    return model
+
+
+@pytest.mark.parametrize("options", CHARTED.values(), ids=CHARTED)
+def test_the_density_on_the_chart_and_its_gradient(options):
+    model = build(options)
+    step, point = warm_step(model, model.free_RVs, 20, compile_kwargs=AS_WRITTEN)
+    sampler, name = step._run.sampler, model.rvs_to_values[model["nu"]].name
+    logp = model.compile_fn(model.logp(), **AS_WRITTEN)
+
+    def field(position):
+        sampler._at(position)
+        x = sampler.trial
+        # The level is independent of the shape, so any fixed one will do.
+        weights = sampler.values.level_weights
+        return x - (weights @ x if sampler.layout.gaussian else np.log(np.exp(x).sum()))
+
+    gaps, free = [], len(CELLS) - 1
+    for _ in range(4):
+        point = advance(step, point, 5)
+        position = sampler._here.position.copy()
+        jacobian = central_differences(lambda at: np.diff(field(at)), position)[:free]
+        slopes = central_differences(lambda at: sampler._at(at)[0], position)
+        value, gradient = sampler._at(position)
+        np.testing.assert_allclose(gradient, slopes, atol=1e-4)
+        x = field(position)
+        np.testing.assert_allclose(sampler._position(np.append(x, position[free:])), position)
+        sampler.density.write_point(x)
+        gaps.append(value - logp(step._point | {name: x}) - np.linalg.slogdet(jacobian)[1])
+    assert 0 < np.ptp(gaps) < 1e-6
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_a_move_of_the_kinks_keeps_exact_draws_exact(swaps):
+    model, rng = build(CHARTED["folded"]), np.random.default_rng(2)
+    sampler = warm_step(model, model.free_RVs, 20, compile_kwargs=AS_WRITTEN)[0]._run.sampler
+    here, walls = sampler._here, sampler._chart.knees.size
+    others, law = here.position[walls:].copy(), stats.t(5, sampler._centre[:walls], 1.5)
+    points = law.rvs((25_000, walls), rng)
+    heights = [sampler._at(np.append(point, others))[0] for point in points]
+    weights = softmax(heights - law.logpdf(points).sum(axis=1))
+    starts, ends = rng.choice(points, 4000, p=weights), []
+    for here.position[:walls] in starts:
+        here.value[0] = sampler._at(here.position)[0]
+        for _ in range(30):
+            kink_move(sampler._handle, swaps)
+        ends.append(here.position[:walls].copy())
+    cuts = np.quantile(points, LEVELS, axis=0, weights=weights, method="inverted_cdf")
+    assert_levels(np.array(ends)[..., None] <= cuts.T, 1 / np.sum(weights**2))
+    assert np.isclose(ends, starts).all(axis=1).mean() < 0.5
+
+
+@pytest.mark.parametrize("options", UNCHARTED.values(), ids=UNCHARTED)
+def test_other_priors_keep_the_moves_of_the_field(options):
+    step = mrf.SegmentRescaleMetropolis(model=build(options), compile_kwargs=AS_WRITTEN)
+    assert step.plans[0].fields[0].kind is not ChartedSampler
