@@ -28,6 +28,7 @@ FEW_CELLS, CHEAP_ACCEPTANCE = 100, 0.98
 COSTLY_ACCEPTANCE = 0.88
 # Below this step size, bouncing off the walls is cheaper than folding them away.
 SMALLEST_FOLDED_STEP = 0.015
+SWAPS = 8
 
 
 class FieldSampler:
@@ -73,7 +74,7 @@ class FieldSampler:
             active=np.zeros(1, int),
             work=assembly.build_work(built),
             bounces=assembly.build_bounces(built),
-            tuning=np.array([(0, 0.7, TURN, acceptance, [2.4] * 3, 0.3, 0, 0, enabled)], TUNING),
+            tuning=np.array([(0, 0.7, TURN, acceptance, [2.4] * 3, 0.3, 0, 0, 0, enabled)], TUNING),
             tally=np.zeros((2, len(MOVES))),
             rng=rng,
         )
@@ -187,6 +188,8 @@ class FieldSampler:
     def _share_effort(self) -> None:
         """Spend more on local moves the further the target is from its Gaussian."""
         built, tuning, size = self.chain.target, self.tuning, self.layout.size
+        # Past Cauchy's tails, the few largest increments outweigh all the rest.
+        tuning["swaps"] = SWAPS * (built.patches.df < 1 and built.patches.size.max() == 1)
         if built.markov and built.alone.all() and MOVES[GIBBS] in self.moves:
             tuning["enabled"][HAMILTONIAN] = False
             tuning["segments"], tuning["sites"] = 1, size

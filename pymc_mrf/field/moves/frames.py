@@ -31,7 +31,7 @@ def refresh(chain: Chain, frame: Frame) -> None:
     if not np.isnan(frame.log_det[0]):
         return
     expansion, diagonal = chain.expansion, chain.work.outflow
-    _weigh_rows(chain, frame)
+    weigh_rows(chain, frame)
     # The band must be invertible without the dense columns.
     ridge = min(1e-3, 0.1 * frame.precision[0] / expansion.roughness) / diagonal.size
     copy(expansion.diagonal, diagonal)
@@ -48,7 +48,7 @@ def refresh(chain: Chain, frame: Frame) -> None:
 
 
 @kernel
-def _weigh_rows(chain: Chain, frame: Frame) -> None:
+def weigh_rows(chain: Chain, frame: Frame) -> None:
     target, weights, local = chain.target, frame.weights, frame.local
     base, index = target.quadratic.weight, target.patches.index
     for t in range(target.scaled):

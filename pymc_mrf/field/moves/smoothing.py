@@ -107,6 +107,17 @@ def accept_smoothing(chain: Chain) -> None:
 
 
 @kernel
+def spare_as_current(chain: Chain) -> Frame:
+    """Return the spare frame, with the current one's smoothing parameters."""
+    old, new = current(chain), spare(chain)
+    new.precision[0], new.fidelity[0], new.log_det[0] = old.precision[0], old.fidelity[0], np.nan
+    copy(old.local, new.local)
+    copy(old.centre, new.centre)
+    copy(old.anchor_mean, new.anchor_mean)
+    return new
+
+
+@kernel
 def patch_moves(chain: Chain) -> None:
     """Move the local precision of each patch of several cells, carrying the field."""
     patches = chain.target.patches
@@ -117,11 +128,7 @@ def patch_moves(chain: Chain) -> None:
     for g in range(patches.size.size):
         if patches.size[g] < 2:
             continue
-        old, new = current(chain), spare(chain)
-        new.precision[0], new.fidelity[0] = old.precision[0], old.fidelity[0]
-        copy(old.local, new.local)
-        copy(old.centre, new.centre)
-        copy(old.anchor_mean, new.anchor_mean)
+        old, new = current(chain), spare_as_current(chain)
         step = PATCH_STEP * chain.rng.standard_normal()
         new.local[g] *= np.exp(step)
         prior = (patches.df + patches.size[g]) * step - patches.df * (new.local[g] - old.local[g])

@@ -38,6 +38,7 @@ TUNING = np.dtype(
         ("level_scale", float),
         ("segments", float),  # mean number of proposals in a sweep
         ("sites", float),
+        ("swaps", int),
         ("enabled", int, len(MOVES)),
     ],
     align=True,

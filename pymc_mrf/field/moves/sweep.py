@@ -7,6 +7,7 @@ from pymc_mrf.field.moves.hamiltonian import hamiltonian_move
 from pymc_mrf.field.moves.local import gibbs_moves, level_move, prepare, segment_move
 from pymc_mrf.field.moves.smoothing import draw_local_precisions, patch_moves
 from pymc_mrf.field.moves.state import Chain
+from pymc_mrf.field.moves.swapping import swap_move
 from pymc_mrf.field.moves.target import current
 from pymc_mrf.field.names import GIBBS, HAMILTONIAN, LEVEL, SEGMENT, SMOOTHING
 from pymc_mrf.mcmc.compiled import kernel
@@ -21,6 +22,8 @@ def sweep(chain: Chain, repeats: int) -> None:
             draw_local_precisions(chain)
             if tuning.enabled[SMOOTHING]:
                 patch_moves(chain)
+                for _ in range(tuning.swaps):
+                    swap_move(chain)
         refresh(chain, current(chain))
         if tuning.enabled[HAMILTONIAN]:
             hamiltonian_move(chain)
