@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.domains.partition import Partition
-from pymc_mrf.fit.warp import Warp, choose_warp, reach
+from pymc_mrf.fit.sketch import Sketch, log_vanishing, sketch
+from pymc_mrf.fit.warp import Warp, reach
 
 TYPICAL_N = 300
 """The sample size that the prior suits when the cells are not chosen from data."""
 TUNED_SIZES = (10, 30, 200, 2_000, 100_000)
+MAX_DROP = 600
+"""Of the log of the guess, which must not underflow."""
 
 
 class Canvas(NamedTuple):
@@ -22,6 +25,8 @@ class Canvas(NamedTuple):
     n: float
     depth: np.ndarray
     """How many units each cell lies from the middle of the data."""
+    flat: float = 0.0
+    """The probability that the density is a uniform or a beta, which the guess then is too."""
 
     @property
     def cells_per_unit(self) -> float:
@@ -45,13 +50,16 @@ def choose_canvas(
     weights: np.ndarray,
     support: tuple[float, float],
     n_cells: int | None = None,
+    may_vanish: bool = True,
 ) -> Canvas:
     """Return cells that resolve the data and reach past them.
 
     `values` stand for the data: sorted, not all equal unless `support` is finite, including the
     extremes, and a few thousand at most. `weights` add up to the effective sample size.
+    Unless the density `may_vanish` at a bound, the guess does not.
     """
-    n, warp = float(weights.sum()), choose_warp(values, weights, support)
+    shape = sketch(values, weights, support, may_vanish)
+    n, warp = float(weights.sum()), shape.axis
     t, bounds = warp(values), warp(np.array(support))
     ends, is_open = reach(t, weights, bounds), np.isinf(support)
     mean = weights @ t / n
@@ -66,21 +74,27 @@ def choose_canvas(
     cells = Partition(np.pad(edges, padding, constant_values=(-np.inf, np.inf)), tails=tuple(tails))
 
     depth = (np.pad((grid[:-1] + grid[1:]) / 2, padding, mode="edge") - mean) / unit
-    density = _guess(depth, (bounds - mean) / unit, n)
+    density = _guess(depth, (bounds - mean) / unit, n, shape)
     guess = density * np.where(cells.finite, np.ptp(ends) / count, unit / 3)
-    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth))
+    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth), shape.flat)
 
 
-def _guess(z: np.ndarray, bounds: np.ndarray, n: float) -> np.ndarray:
-    """Return a normal density at the standardised places `z`.
+def _guess(z: np.ndarray, bounds: np.ndarray, n: float, shape: Sketch) -> np.ndarray:
+    """Return a density at the standardised places `z`: a normal, unless the sketch knows better.
 
     It is wider than the data, so that the bands do not take their own fit to it for certain. A
     bound that cuts it off draws it near and widens it. Between two bounds it flattens as n grows.
     """
     near = np.exp(-(bounds**2) / 2)
-    sd = max(for_size(n, 1.65, 1.45, 1.7, 1.25, 1.25) * (1 + 0.75 * near.max()), np.ptp(z) / 12)
-    strength = 1 if np.isinf(bounds).any() else 6 / max(n, 10)
-    return np.asarray(np.exp(-strength * ((z - near @ [-1.3, 1.3]) / sd) ** 2 / 2))
+    sd = max(for_size(n, 1.65, 1.45, 1.7, 1.25, 1.25) * (1 + 0.6 * near.max()), np.ptp(z) / 12)
+    log_density = -(1 - shape.flat - shape.straight) * ((z - near @ [-2, 2]) / sd) ** 2 / 2
+    known = bounds[np.isfinite(bounds)]
+    if known.size == 2:
+        log_density *= 6 / max(n, 10)
+    elif known.size == 1:
+        log_density += 0.8 * shape.straight * (1 + max(shape.powers)) * z / known
+    log_density += log_vanishing(z, np.array(shape.powers), tuple(bounds))
+    return np.asarray(np.exp(np.maximum(log_density - log_density.max(), -MAX_DROP)))
 
 
 def canvas_on(cells: Partition) -> Canvas:

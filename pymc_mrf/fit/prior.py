@@ -12,6 +12,8 @@ from pymc_mrf.field.conditioning import KnownShape
 from pymc_mrf.field.constraints import Constraint, Decreasing, Increasing, LogConcave
 from pymc_mrf.field.contrasts import windows
 from pymc_mrf.field.distribution import MRFLogIntensity
+from pymc_mrf.field.guess import log_masses
+from pymc_mrf.field.values import CellIntervals
 from pymc_mrf.fit.canvas import Canvas, for_size
 
 # A fixed level would need a transform, which PyTensor would compile for each new canvas.
@@ -30,6 +32,16 @@ def add_field(
     if constraints:
         KnownShape("shape", nu, constraints)
     return nu
+
+
+def add_guess(nu: TensorVariable, canvas: Canvas, guess: Any) -> None:
+    """Count the guess as one observation, spread over the cells, as the paper's `alpha` does.
+
+    Smoothness alone would let half of the prior's draws climb to an end and pile up there.
+    """
+    cells = canvas.cells
+    masses = np.exp(log_masses(cells, canvas.guess if guess is None else guess, "guess"))
+    CellIntervals("guess", nu, cells, weights=masses, observed=np.tile(cells.centres, (2, 1)).T)
 
 
 def under_constraints(prior: Prior, constraints: Sequence[Constraint], canvas: Canvas) -> Prior:
@@ -105,12 +117,13 @@ def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
     others relax away from the middle, where a few values make a large bump in the log density.
     """
     unit, tuned = canvas.unit, partial(for_size, canvas.n)
-    relaxed = partial(_per_contrast, canvas, factor * (2 / (1 + canvas.depth**2)) ** 0.75)
+    spread = tuned(1.2, 1.5, 3, 3, 3)
+    relaxed = partial(_per_contrast, canvas, factor * (2 / (1 + canvas.depth**2)) ** 0.6)
     return {
-        "gamma": factor * unit * tuned(1.5, 0.27, 0.03, 0.03, 0.03),
+        "gamma": factor * unit * tuned(0.8, 0.2, 0.05, 0.03, 0.03),
         "curvature": relaxed(2) * unit**3 * tuned(0.012, 0.04, 0.4, 0.13, 0.02),
-        "third": relaxed(3) * unit**5 * tuned(2e-4, 1e-3, 0.04, 0.2, 0.2),
-        "precision": pm.LogNormal("precision", 0, tuned(1.2, 1.5, 3, 3, 3)),
+        "third": relaxed(3) * unit**5 * tuned(2e-4, 1e-3, 0.02, 0.15, 0.2),
+        "precision": pm.LogNormal("precision", canvas.flat * spread, spread),
     }
 
 

@@ -12,10 +12,18 @@ from pymc_mrf.fit.atoms import Atoms
 from pymc_mrf.fit.binning import binned
 from pymc_mrf.fit.canvas import Canvas
 from pymc_mrf.fit.heaping import Unheaped, unheap
-from pymc_mrf.fit.prior import Prior, adaptive, add_field, heaped, tabular, under_constraints
+from pymc_mrf.fit.prior import (
+    Prior,
+    adaptive,
+    add_field,
+    add_guess,
+    heaped,
+    tabular,
+    under_constraints,
+)
 from pymc_mrf.fit.reading import Data, bracket_edges, one_number, positive_number
 from pymc_mrf.fit.records import Bounds, Records
-from pymc_mrf.fit.sampling import check_convergence, field_series, sample_until_converged
+from pymc_mrf.fit.sampling import converge, field_series
 from pymc_mrf.fit.setting import Setting
 from pymc_mrf.fit.stand_ins import stand_ins
 from pymc_mrf.fit.tables import Table
@@ -75,6 +83,7 @@ class Problem(NamedTuple):
         cells, setting = self.canvas.cells, self.setting
         with pm.Model(coords={"cell": np.arange(len(cells))}, model=None) as model:
             nu = add_field(self.prior, self.canvas, setting.guess, setting.constraints)
+            add_guess(nu, self.canvas, setting.guess)
             if self.samples_atoms:
                 self._observe(nu)
                 whole_mean = self.atoms.add_to_model(nu, cells, self.rows)
@@ -90,8 +99,8 @@ class Problem(NamedTuple):
     def fit(self, label: str, options: dict[str, Any]) -> DensityFit:
         """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
         model, seen = self.model(), self.seen
-        idata = sample_until_converged(model, options, field_series)
-        notes = [*self.notes, *check_convergence(field_series(idata))]
+        idata, warned = converge(model, options, field_series)
+        del idata["observed_data"]  # the guess is none
         if self.atoms.places.size and not self.samples_atoms:
             self.atoms.draw(idata, self.rows, options["random_seed"])
         return DensityFit.from_idata(
@@ -101,7 +110,7 @@ class Problem(NamedTuple):
             smooth=self.setting.cells is None,
             atoms=self.atoms.places,
             label=label,
-            notes=notes,
+            notes=[*self.notes, *warned],
             model=model,
         )
 

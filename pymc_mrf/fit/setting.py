@@ -7,7 +7,7 @@ import numpy as np
 
 from pymc_mrf.domains.inputs import as_bounds, as_sample, refuse
 from pymc_mrf.domains.partition import Partition
-from pymc_mrf.field.constraints import Constraint
+from pymc_mrf.field.constraints import Constraint, Decreasing, Increasing
 from pymc_mrf.fit.canvas import Canvas, canvas_on, choose_canvas
 from pymc_mrf.fit.reading import bracket_edges
 from pymc_mrf.fit.records import Bounds, Records
@@ -69,7 +69,8 @@ class Setting(NamedTuple):
             )
         if values.size < 2:
             values, weights = np.linspace(*self.support, 5)[1:-1], np.ones(3)
-        return choose_canvas(values, weights, self.support, self.n_cells)
+        is_sloped = any(isinstance(shape, Increasing | Decreasing) for shape in self.constraints)
+        return choose_canvas(values, weights, self.support, self.n_cells, may_vanish=not is_sloped)
 
 
 def _read_cells(cells: Any) -> tuple[Partition | None, int | None]:

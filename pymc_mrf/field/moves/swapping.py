@@ -83,6 +83,8 @@ def swap_move(chain: Chain) -> None:
     if feasible(target, chain.trial, 0, chain.trial.size):
         weigh_rows(chain, old)
         weigh_rows(chain, new)
-        log_ratio = log_target(chain, new, chain.trial, True) - log_target(chain, old, chain.x, True)
+        log_ratio = log_target(chain, new, chain.trial, True) - log_target(
+            chain, old, chain.x, True
+        )
     if decide(chain, SMOOTHING, log_ratio)[0]:
         accept_smoothing(chain)
