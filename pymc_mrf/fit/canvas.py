@@ -25,8 +25,8 @@ class Canvas(NamedTuple):
     n: float
     depth: np.ndarray
     """How many units each cell lies from the middle of the data."""
-    flat: float = 0.0
-    """The probability that the density is a uniform or a beta, which the guess then is too."""
+    uniform: float = 0.0
+    """The probability that the density is flat."""
 
     @property
     def cells_per_unit(self) -> float:
@@ -50,7 +50,7 @@ def choose_canvas(
     weights: np.ndarray,
     support: tuple[float, float],
     n_cells: int | None = None,
-    may_vanish: bool = True,
+    may_vanish: tuple[bool, bool] = (True, True),
 ) -> Canvas:
     """Return cells that resolve the data and reach past them.
 
@@ -76,7 +76,8 @@ def choose_canvas(
     depth = (np.pad((grid[:-1] + grid[1:]) / 2, padding, mode="edge") - mean) / unit
     density = _guess(depth, (bounds - mean) / unit, n, shape)
     guess = density * np.where(cells.finite, np.ptp(ends) / count, unit / 3)
-    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth), shape.flat)
+    uniform = 0.0 if any(shape.powers) else shape.flat
+    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth), uniform)
 
 
 def _guess(z: np.ndarray, bounds: np.ndarray, n: float, shape: Sketch) -> np.ndarray:

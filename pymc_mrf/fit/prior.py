@@ -15,6 +15,7 @@ from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.field.guess import log_masses
 from pymc_mrf.field.values import CellIntervals
 from pymc_mrf.fit.canvas import Canvas, for_size
+from pymc_mrf.fit.sketch import LARGEST_N
 
 # A fixed level would need a transform, which PyTensor would compile for each new canvas.
 LEVEL = (0, 0.01)
@@ -51,7 +52,7 @@ def under_constraints(prior: Prior, constraints: Sequence[Constraint], canvas: C
     if any(isinstance(constraint, LogConcave) for constraint in constraints):
         return parabolic if prior is adaptive else gaussian_parabolic
     is_monotone = Increasing() in constraints or Decreasing() in constraints
-    return parabolic if is_monotone and prior is adaptive else prior
+    return monotone if is_monotone and prior is adaptive else prior
 
 
 def adaptive(canvas: Canvas) -> dict[str, Any]:
@@ -74,15 +75,20 @@ def tabular(canvas: Canvas) -> dict[str, Any]:
     return {"curvature": canvas.unit**3, "precision": pm.LogNormal("precision", 1, 2)}
 
 
-def parabolic(canvas: Canvas) -> dict[str, Any]:
-    """Return a penalty on the third derivative alone, for a density of known shape.
+def monotone(canvas: Canvas) -> dict[str, Any]:
+    """Return the default, but stiffer: a density that only falls has no bumps to leave room for."""
+    terms = adaptive(canvas)
+    return terms | {name: 3 * terms[name] for name in ("curvature", "third")}
 
-    Under penalties on lower ones, a constraint holds in every cell only if the field hardly
+
+def parabolic(canvas: Canvas) -> dict[str, Any]:
+    """Return a penalty on the third derivative alone, for a log-concave density.
+
+    Under penalties on lower ones, the constraint holds in every cell only if the field hardly
     leaves its centre, and conditioning on that would pin the density to the guess.
     """
-    # With half a degree of freedom, the scale of an increment goes as the width squared.
-    third = (canvas.cells_per_unit / 10) ** 3 * canvas.unit**5
-    return {"third": third, "precision": pm.LogNormal("precision", 8, 5), "df": 0.5}
+    terms = gaussian_parabolic(canvas)
+    return terms | {"third": terms["third"] * canvas.cells_per_unit / 10, "df": 1}
 
 
 def gaussian_parabolic(canvas: Canvas) -> dict[str, Any]:
@@ -97,24 +103,28 @@ def kinked(order: int, canvas: Canvas) -> dict[str, Any]:
     every staircase lie.
     """
     # The unit grows with the cells, so that far tails are no freer than the bulk.
-    cells_per_unit = max(canvas.cells_per_unit, 1)
-    units = _per_contrast(canvas, cells_per_unit * canvas.cells.geometry.scale, order)
+    cells, cells_per_unit = canvas.cells, max(canvas.cells_per_unit, 1)
+    units = _per_contrast(canvas, cells_per_unit * cells.geometry.scale, order)
+    # With half a degree of freedom, the scale of an increment goes as the width squared.
     weight = (cells_per_unit / 10) ** 3 * units ** (2 * order - 1)
-    return {
-        "gamma" if order == 1 else "curvature": weight,
-        "precision": pm.LogNormal("precision", 12, 4),
-        "df": 0.5,
-        "centre": None,
-        "axis": None,
-    }
+    uniform = min(canvas.uniform, 0.99)
+    log_precision = 14 + 10 * uniform
+    terms = {"gamma" if order == 1 else "curvature": weight}
+    if order == 2 and uniform > 0.01:
+        # This shrinks the slope by the probability that there is none. The data have a precision
+        # of n L^2 / 12 for it, and a small increment has three times that of its term.
+        odds = uniform / (1 - uniform) * min(canvas.n, LARGEST_N)
+        terms["gamma"] = odds * cells.widths.sum() / 36 / np.exp(log_precision)
+    precision = pm.LogNormal("precision", log_precision, 1.5)
+    return terms | {"precision": precision, "df": 0.5, "centre": None, "axis": None}
 
 
 def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
     """Return penalties on the first three derivatives of the log density, on the canvas's axis.
 
     A dozen values can only tilt a guess, a hundred show its curvature, and more call for the
-    smoother third derivative. What remains of the first keeps the prior's tails decaying. The
-    others relax away from the middle, where a few values make a large bump in the log density.
+    smoother third derivative. The second and third
+    relax away from the middle, where a few values make a large bump in the log density.
     """
     unit, tuned = canvas.unit, partial(for_size, canvas.n)
     spread = tuned(1.2, 1.5, 3, 3, 3)
@@ -123,7 +133,7 @@ def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
         "gamma": factor * unit * tuned(0.8, 0.2, 0.05, 0.03, 0.03),
         "curvature": relaxed(2) * unit**3 * tuned(0.012, 0.04, 0.4, 0.13, 0.02),
         "third": relaxed(3) * unit**5 * tuned(2e-4, 1e-3, 0.02, 0.15, 0.2),
-        "precision": pm.LogNormal("precision", canvas.flat * spread, spread),
+        "precision": pm.LogNormal("precision", canvas.uniform * spread, spread),
     }
 
 

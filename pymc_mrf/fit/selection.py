@@ -8,29 +8,30 @@ import numpy as np
 from pymc_mrf.domains.curves import log_mean
 from pymc_mrf.domains.curves_shapes import flat_curves
 from pymc_mrf.field.constraints import LogConcave, Unimodal
-from pymc_mrf.fit.prior import adaptive, kinked, parabolic
+from pymc_mrf.fit.prior import adaptive, kinked, monotone, parabolic
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.sampling import sample
 from pymc_mrf.report.loo import log_likelihood
 
 TRIAL = {"draws": 400, "tune": 200, "chains": 1, "cores": 1, "progressbar": False}
 # What the kinked prior must gain in expected log score. Near a tie the smooth one errs less, but
-# for densities that stop at two bounds, which are often flat.
-MARGIN, MARGIN_IF_BOUNDED = 1.2, -0.5
+# for densities that stop at two bounds, and above all those that look flat.
+MARGIN, MARGIN_IF_BOUNDED, MARGIN_IF_FLAT = 1.5, -1.0, -4.0
 
 
 def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
     """Return the problem with the prior that predicts its rows better."""
     setting, finite = problem.setting, problem.canvas.cells.finite
     has_edge = any(not isinstance(constraint, Unimodal) for constraint in setting.constraints)
-    is_default = problem.prior in (adaptive, parabolic) and setting.guess is None
+    is_default = problem.prior in (adaptive, monotone, parabolic) and setting.guess is None
     if not (has_edge and is_default and problem.rows.weight.size and finite.sum() > 3):
         return problem
     order = 2 if any(isinstance(shape, LogConcave) for shape in setting.constraints) else 1
     rival = problem._replace(prior=partial(kinked, order))
     options = TRIAL | {"random_seed": rng}
     gain = _waic(rival, options) - _waic(problem, options)
-    return rival if gain > (MARGIN_IF_BOUNDED if finite.all() else MARGIN) else problem
+    bounded = np.interp(problem.canvas.uniform, [0, 1], [MARGIN_IF_BOUNDED, MARGIN_IF_FLAT])
+    return rival if gain > (bounded if finite.all() else MARGIN) else problem
 
 
 def _waic(problem: Problem, options: dict[str, Any]) -> float:

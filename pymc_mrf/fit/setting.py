@@ -69,8 +69,19 @@ class Setting(NamedTuple):
             )
         if values.size < 2:
             values, weights = np.linspace(*self.support, 5)[1:-1], np.ones(3)
-        is_sloped = any(isinstance(shape, Increasing | Decreasing) for shape in self.constraints)
-        return choose_canvas(values, weights, self.support, self.n_cells, may_vanish=not is_sloped)
+        return choose_canvas(values, weights, self.support, self.n_cells, self._may_vanish())
+
+    def _may_vanish(self) -> tuple[bool, bool]:
+        """Return whether the constraints let the density fall to zero at each end."""
+        spans = [(shape, *as_bounds((shape.lower, shape.upper), "")) for shape in self.constraints]
+        return (
+            not any(
+                isinstance(shape, Decreasing) and a <= self.support[0] for shape, a, _ in spans
+            ),
+            not any(
+                isinstance(shape, Increasing) and b >= self.support[1] for shape, _, b in spans
+            ),
+        )
 
 
 def _read_cells(cells: Any) -> tuple[Partition | None, int | None]:

@@ -36,13 +36,15 @@ class Sketch(NamedTuple):
     """The probability that its log is otherwise straight, as an exponential's or a gamma's is."""
 
 
-def sketch(values: np.ndarray, weights: np.ndarray, support: Bounds, may_vanish: bool) -> Sketch:
+def sketch(
+    values: np.ndarray, weights: np.ndarray, support: Bounds, may_vanish: Sequence[bool]
+) -> Sketch:
     """Return the axis with the most evidence and, if it is the plain one, its average shape."""
     weights = weights * min(1, LARGEST_N / weights.sum())
     (plain, *warps), (_, *handicaps) = zip(*candidate_warps(values, weights, support), strict=True)
     if not warps:
         return Sketch(plain)
-    choices = (POWERS if may_vanish and np.isfinite(end) else [0.0] for end in support)
+    choices = (POWERS if may else [0.0] for may in np.isfinite(support) & may_vanish)
     powers = np.array(list(product(*choices)))
     shapes = _weigh_shapes(plain, powers, values, weights, support)
     counts, jacobians = zip(*(_on_nodes(w, values, weights, support) for w in warps), strict=True)

@@ -30,4 +30,4 @@ def test_cells_end_at_a_bound_and_reach_past_the_data_elsewhere(rng):
     found = canvas(x, (0, np.inf))
     assert found.cells.edges[0] == 0
     assert x.max() < found.cells.edges[-2] < found.cells.edges[-1] == np.inf
-    assert found.guess[-2] < found.guess.max() / 20
+    assert found.guess[-2] < found.guess.max() / 100

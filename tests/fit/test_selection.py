@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pymc_mrf as mrf
-from pymc_mrf.fit.prior import kinked, parabolic
+from pymc_mrf.fit.prior import kinked, monotone
 from pymc_mrf.fit.selection import with_best_prior
 
 
@@ -15,7 +15,7 @@ def test_a_staircase_gets_the_kinked_prior(posed, rng):
 def test_a_smooth_density_keeps_the_smooth_prior(posed, rng):
     x = np.abs(rng.normal(size=200_000))
     problem = posed(x, support=(0, None), constraints=[mrf.Decreasing()], random_seed=rng)
-    assert problem.prior is parabolic
+    assert problem.prior is monotone
 
 
 @pytest.mark.parametrize("constraints", [[], [mrf.Unimodal()]])
