@@ -66,13 +66,14 @@ def heaped(canvas: Canvas) -> dict[str, Any]:
     return _smooth_terms(canvas, 1)
 
 
-def tabular(canvas: Canvas) -> dict[str, Any]:
-    """Return Gaussian curvature alone.
+def tabular(stiffness: np.ndarray, canvas: Canvas) -> dict[str, Any]:
+    """Return Gaussian curvature alone, with a factor for each cell.
 
     A table cannot say where in a bracket a sharp change lies, so allowing for such changes would
     only give the posterior many modes.
     """
-    return {"curvature": canvas.unit**3, "precision": pm.LogNormal("precision", 1, 2)}
+    curvature = _per_contrast(canvas, stiffness * canvas.unit**3, 2)
+    return {"curvature": curvature, "precision": pm.LogNormal("precision", 1, 2)}
 
 
 def monotone(canvas: Canvas) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """One density to fit: its rows of data on its cells, its model, and the result."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -65,7 +66,7 @@ class Problem(NamedTuple):
             notes = (PRIOR_NOTE,)
         rows = binned(continuous.on(canvas), canvas.cells)
         atoms = atoms.scaled(continuous.worth)
-        prior = under_constraints(_prior_for(continuous), setting.constraints, canvas)
+        prior = under_constraints(_prior_for(continuous, canvas), setting.constraints, canvas)
         return cls(setting, canvas, prior, rows, atoms, report, seen, notes)
 
     def without_data(self) -> Self:
@@ -132,9 +133,9 @@ def _as_evidence(
     return unheap(rows, setting.breadth(), setting.cells, stated=data.rounding is not None)
 
 
-def _prior_for(evidence: Unheaped | Table) -> Prior:
+def _prior_for(evidence: Unheaped | Table, canvas: Canvas) -> Prior:
     if isinstance(evidence, Table):
-        return tabular
+        return partial(tabular, evidence.stiffness(canvas))
     return adaptive if evidence.heaps is None else heaped
 
 

@@ -11,6 +11,7 @@ from pymc_mrf.field.constraints import LogConcave, Unimodal
 from pymc_mrf.fit.prior import adaptive, kinked, monotone, parabolic
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.sampling import sample
+from pymc_mrf.fit.sketch import LARGEST_N
 from pymc_mrf.report.loo import log_likelihood
 
 TRIAL = {"draws": 400, "tune": 200, "chains": 1, "cores": 1, "progressbar": False}
@@ -27,11 +28,15 @@ def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
     if not (has_edge and is_default and problem.rows.weight.size and finite.sum() > 3):
         return problem
     order = 2 if any(isinstance(shape, LogConcave) for shape in setting.constraints) else 1
-    rival = problem._replace(prior=partial(kinked, order))
+    rival = partial(kinked, order)
+    # The wrong prior mixes very slowly on a large sample, and loses on a part of it already.
+    share = min(1, LARGEST_N / problem.rows.weight.sum())
+    trial = problem._replace(rows=problem.rows.scaled(share), atoms=problem.atoms.scaled(share))
     options = TRIAL | {"random_seed": rng}
-    gain = _waic(rival, options) - _waic(problem, options)
+    gain = _waic(trial._replace(prior=rival), options) - _waic(trial, options)
     bounded = np.interp(problem.canvas.uniform, [0, 1], [MARGIN_IF_BOUNDED, MARGIN_IF_FLAT])
-    return rival if gain > (bounded if finite.all() else MARGIN) else problem
+    margin = bounded if finite.all() else MARGIN
+    return problem._replace(prior=rival) if gain > margin else problem
 
 
 def _waic(problem: Problem, options: dict[str, Any]) -> float:

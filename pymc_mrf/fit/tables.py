@@ -14,6 +14,8 @@ LUMPY, MOST_DISPERSION = 3.0, 20.0
 # How many of a lumpy table's values are placed within each bracket, and at most what share.
 PLACED, PLACED_IF_OPEN, PLACED_SHARE = 300, 20, 1 / 3
 INTERPOLATIONS = 5
+# About the least precision that the curvature is left with beyond the closed brackets.
+TAIL_PRECISION = 5
 
 
 class Table(NamedTuple):
@@ -62,6 +64,31 @@ class Table(NamedTuple):
         places = np.clip(cells.centres[cell], brackets.lower[row], brackets.upper[row])
         points = brackets.take(row)._replace(lower=places, upper=places, weight=shapes[row, cell])
         return rows._replace(weight=rows.weight - placed).join(points).join(self.tail)
+
+    def stiffness(self, canvas: Canvas) -> np.ndarray:
+        """Return a factor on each cell's smoothness, which is large in a rough table's open ends.
+
+        No count holds the density there, so at the table's own precision it could do anything.
+        A lumpy table has values placed there instead.
+        """
+        cells, rows = canvas.cells, self.recorded
+        closed = rows.take(np.isfinite(rows.upper - rows.lower))
+        if self.tail is not None or closed.weight.size < 3:
+            return np.ones(len(cells))
+        beyond = (cells.edges[:-1] >= closed.upper.max()) | (cells.edges[1:] <= closed.lower.min())
+        return np.where(beyond, max(1, TAIL_PRECISION * _roughness(closed, canvas)), 1.0)
+
+
+def _roughness(brackets: Records, canvas: Canvas) -> float:
+    """Return about one over the precision that the counts call for, leaving out their noise."""
+    cells, counts = canvas.cells, brackets.weight + 0.5
+    shares = cells.shares(brackets.lower, brackets.upper).toarray() * canvas.guess
+    middles = shares @ np.arange(len(cells)) / shares.sum(axis=1)
+    gaps = np.maximum(np.diff(middles), 1) / canvas.cells_per_unit
+    bends = np.diff(np.diff(np.eye(counts.size), axis=0) / gaps[:, None], axis=0)
+    squares = (bends @ np.log(counts / shares.sum(axis=1))) ** 2
+    beyond_noise = np.maximum(squares - 4**2 * bends**2 @ (1 / counts), 0)
+    return float(np.mean(beyond_noise * 2 / (gaps[:-1] + gaps[1:])))
 
 
 def _placed(rows: Records) -> np.ndarray:

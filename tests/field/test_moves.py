@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, logsumexp
 
+import pymc_mrf as mrf
 from pymc_mrf.field.reading import Smoothing
 from pymc_mrf.mcmc.proposals import Proposal
 from tests.checks import advance, assert_matches, warm_step
@@ -89,3 +90,13 @@ def test_dropping_a_hastings_ratio_is_noticed(monkeypatch):
     monkeypatch.setattr(Proposal, "change", lambda *given: 0 * change(*given))
     with pytest.raises(AssertionError, match="wrong distribution"):
         check_smoothing_move("gamma", multinomial)
+
+
+@pytest.mark.parametrize("constraints", [[], [mrf.LogConcave()]])
+def test_swapping_increments_keeps_its_target(constraints):
+    terms = {"gamma": 0.1, "curvature": [8.0, 3.0, 20.0], "df": 0.5, "constraints": constraints}
+    exact = cases.exact_prior("unimodal", **terms).posterior(multinomial)
+    model = cases.counted_model("unimodal", **terms)
+    starts, ends = moved_draws(model, "unimodal", exact, "smoothing")
+    assert share_moved(np.diff(starts), np.diff(ends)) > 0.3
+    assert_matches(ends, exact, least=1000)

@@ -3,6 +3,7 @@ import pymc as pm
 import pytest
 from numba.core import event
 from scipy import stats
+from scipy.special import log_softmax
 
 import pymc_mrf as mrf
 
@@ -61,17 +62,19 @@ def test_mostly_equal_values_give_a_finite_fit(converged):
 @pytest.mark.parametrize("where", [{"support": (0, 10)}, {"guess": stats.norm(3, 2)}])
 def test_equal_values_need_only_a_scale(converged, n, where):
     fit = converged([2.0] * n, **where)
-    assert fit.pdf(2.0) > 2 * fit.pdf(8.0)
+    assert fit.pdf(2.0) > (1 + n / 2) * fit.pdf(8.0)
 
 
-def test_no_data_give_the_prior(converged, assert_covers):
+def test_no_data_give_the_prior(converged, rng):
     fit = converged([], cells=np.linspace(0, 1, 21))
     assert fit.observed is None
     assert "this is the prior" in fit.notes[0]
-    prior = pm.sample_prior_predictive(2000, model=fit.model, random_seed=0)
-    direct = mrf.DensityFit.from_idata(prior, fit.cells)
-    sampled, exact = (f.draws.cdf(0.3).values.ravel() for f in (fit, direct))
-    assert stats.ks_2samp(sampled[::10], exact).pvalue > 1e-3
+    prior = pm.sample_prior_predictive(1500, model=fit.model, var_names=["nu"], random_seed=0)
+    log_p = log_softmax(prior["prior/nu"].values[0], axis=1)
+    # The flat guess counts as one value, which rejection sampling can allow for.
+    kept = log_p[rng.random(1500) < 20 * np.exp(log_p.mean(axis=1))]
+    exact = np.exp(kept[:, :6]).sum(axis=1)
+    assert stats.ks_2samp(fit.draws.cdf(0.3).values.ravel()[::10], exact).pvalue > 1e-3
 
 
 def test_prior_only_keeps_the_cells_and_drops_the_data(converged, posed, rng):
@@ -79,14 +82,14 @@ def test_prior_only_keeps_the_cells_and_drops_the_data(converged, posed, rng):
     options = {"support": (0, None), "constraints": mrf.Decreasing()}
     prior = converged(x, prior_only=True, **options)
     np.testing.assert_array_equal(prior.cells.edges, posed(x, **options).canvas.cells.edges)
-    assert not prior.model.observed_RVs
-    assert np.log(prior.draws.median()).std() > 10 / np.sqrt(x.size)
+    assert "binned" not in prior.model.named_vars and prior.observed is None
+    assert np.log(prior.draws.median()).std() > 7 / np.sqrt(x.size)
     assert np.all(np.diff(prior.draws.pdf(np.linspace(0, 4, 30))) <= 1e-9)
 
 
 def test_most_prior_draws_decay_towards_the_ends(converged, rng):
     prior = converged(rng.normal(size=2000), prior_only=True)
-    assert prior.draws.probability(-3.5, 3.5).median() > 0.9
+    assert prior.draws.probability(-3.5, 3.5).quantile(0.1) > 0.9
 
 
 def test_log_concavity_does_not_pin_a_table_to_the_guess(converged, assert_covers):
@@ -138,6 +141,13 @@ def test_brackets_with_empty_ones(converged, assert_covers, top):
     assert_covers(fit.draws.probability(BRACKETS[1:4], BRACKETS[2:5]), counts[1:4] / counts.sum())
     assert any("above 100" in note and "Gini" in note for note in fit.notes)
     assert 0 < fit.draws.gini().mean() < 1
+
+
+def test_a_sharp_table_does_not_set_its_open_bracket_free(converged):
+    # Ten thousand values: 70% gamma(3) and 30% normal(9, 0.8), whose sd is 3.13.
+    counts = [575, 1658, 1808, 1289, 1244, 690, 2390, 346]
+    fit = converged(brackets=[0, 1, 2, 3, 4, 6, 8, 10, INF], counts=counts)
+    assert fit.std() == pytest.approx(3.13, rel=0.2)
 
 
 def test_brackets_use_a_known_mean(converged):

@@ -13,7 +13,7 @@ def test_a_staircase_gets_the_kinked_prior(posed, rng):
 
 
 def test_a_smooth_density_keeps_the_smooth_prior(posed, rng):
-    x = np.abs(rng.normal(size=200_000))
+    x = np.abs(rng.normal(size=20_000))
     problem = posed(x, support=(0, None), constraints=[mrf.Decreasing()], random_seed=rng)
     assert problem.prior is monotone
 
