@@ -1,4 +1,4 @@
-"""Pooled and separate groups: `python -m benchmarks.groups [speed scaling held-out executor]`."""
+"""Pooled and separate groups: `python -m benchmarks.groups [case ...]`."""
 
 import argparse
 import time
@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import nutpie
 import pandas as pd
 import pymc as pm
 import pytensor
@@ -18,7 +19,7 @@ from scipy.special import log_softmax
 
 import pymc_mrf as mrf
 from benchmarks.sampler import MEASURES
-from benchmarks.timing import cpu_time, run_ours, run_peers, summarise
+from benchmarks.timing import Peer, cpu_time, run_ours, run_peers, summarise
 from pymc_mrf.fit.pooled import Pool
 from pymc_mrf.fit.sampling import sample
 
@@ -37,13 +38,11 @@ def posed(x, by):
 
 def series(pool, posterior, groups=slice(None)):
     """Return the log hyperparameters, and each group's log p in every ninth cell, ends included."""
-    nu = (
-        posterior["nu"].values[:, :, None]
-        + posterior["deviation"].values[:, :, groups] @ pool.splines.basis
-    )
-    log_p = log_softmax(nu, axis=-1)[..., ::9]
+    shared, deviations = posterior["nu"].values, posterior["deviation"].values[:, :, groups]
+    fields = (shared + own @ pool.splines.basis for own in np.moveaxis(deviations, 2, 0))
+    log_p = [log_softmax(nu, axis=-1)[..., ::9].copy() for nu in fields]
     scalars = [np.log(posterior[name].values) for name in NAMES[2:]]
-    return np.dstack([log_p.reshape(*nu.shape[:2], -1), *scalars])
+    return np.dstack([*log_p, *scalars])
 
 
 def quadratic_form(model, name, scalar):
@@ -119,10 +118,14 @@ def peers(pool, model, typical):
     return {"non-centred": partial(build, False), "partly centred": partial(build, True)}
 
 
-def speed(options):
+def wage_problem():
     wages = pd.read_csv(WAGES)
     pool = posed(wages["wage"], wages["education"])
-    model, judged = pool.model(), partial(series, pool)
+    return pool, pool.model(), partial(series, pool)
+
+
+def speed(options):
+    pool, model, judged = wage_problem()
     ours = run_ours(model, options.seconds, seed=options.seed, series=judged)
     print(ours, flush=True)
     typical, runs = np.exp(ours.summary.means[-2:] * [1, -2]), []
@@ -134,6 +137,32 @@ def speed(options):
         rate = attrgetter(measure)
         best = max(runs, key=rate)
         print(f"  {rate(ours) / rate(best):,.1f} times {meaning} ({best.name})")
+
+
+def agreement(options, draws=40_000):
+    """Compare long chains, and each tenth of nutpie's with the rest of its own."""
+    pool, model, judged = wage_problem()
+    run = {"draws": draws, "chains": 1, "random_seed": options.seed, "progressbar": False}
+    ours = summarise(sample(model, run)["posterior"], judged)
+    print(f"pymc_mrf: least ESS {ours.ess:,.0f}", flush=True)
+    for name, build in peers(pool, model, np.exp(ours.means[-2:] * [1, -2])).items():
+        compiled = Peer(name, build, 999, names=NAMES).compiled
+        run = {"draws": draws, "chains": 1, "seed": options.seed, "progress_bar": False}
+        accept = 0.95 if name == "non-centred" else 0.8  # or it diverges
+        trace = nutpie.sample(compiled, target_accept=accept, save_warmup=False, **run)
+        chain, tenth = judged(trace.posterior), np.arange(draws) * 10 // draws
+        summary = partial(summarise, series=np.asarray)
+        whole = summary(chain)
+        own = [
+            summary(chain[:, tenth == i]).largest_z(summary(chain[:, tenth != i]))
+            for i in range(10)
+        ]
+        z = (ours.means - whole.means) / np.hypot(ours.errors, whole.errors)
+        print(
+            f"nutpie, {name}: least ESS {whole.ess:,.0f}, largest z {np.abs(z).max():.1f}, root "
+            f"mean square {np.sqrt(np.mean(z**2)):.2f}; against itself {np.round(own, 1)}",
+            flush=True,
+        )
 
 
 def simulated(groups, seed):
@@ -227,7 +256,8 @@ def executor(options):
 
 
 if __name__ == "__main__":
-    cases = {"speed": speed, "scaling": scaling, "held-out": held_out, "executor": executor}
+    cases = {"speed": speed, "agreement": agreement, "scaling": scaling}
+    cases |= {"held-out": held_out, "executor": executor}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(cases))
     parser.add_argument("--seconds", type=float, default=15, help="CPU time to aim at for each run")
