@@ -1,13 +1,19 @@
-"""The time of `fit_density`: beside nutpie, in a new process, and on many values."""
+"""The time of `fit_density`. `python -m benchmarks.fit_speed [case ...]`"""
 
+import os
 import subprocess
 import sys
+import tempfile
+import time
 from functools import partial
+from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numba.core import event
+from scipy.special import ndtri
 
 import pymc_mrf as mrf
 from benchmarks.densities import TUNED_ON
@@ -15,14 +21,25 @@ from benchmarks.problems import curvature_field, multinomial
 from benchmarks.timing import cpu_time, run_peers, summarise
 from pymc_mrf.field.distribution import layout_of, parameters_of
 
+LEVELS = np.linspace(0.001, 0.999, 999)
 NEW_PROCESS = """
 import time
-start = time.perf_counter()
-import pymc
-middle = time.perf_counter()
-import numpy, pymc_mrf
-pymc_mrf.fit_density(numpy.random.default_rng().normal(size=1000))
-print(middle - start, time.perf_counter() - middle)
+import pymc as pm
+imported = time.process_time()
+{}
+print(imported, time.process_time() - imported)
+"""
+IMPORT = "import pymc_mrf"
+FIT = "import numpy, pymc_mrf; pymc_mrf.fit_density(numpy.random.default_rng().normal(size=1000))"
+LEAST_SAMPLE = """
+with pm.Model():
+    pm.Normal("x")
+    pm.sample(1, tune=1, chains=1, step=pm.Slice(), quiet=True, compute_convergence_checks=False)
+"""
+NUTPIE = """
+import pickle, nutpie
+compiled = nutpie.compile_pymc_model(pickle.load(open({!r}, "rb")))
+nutpie.sample(compiled, chains=4, cores=1, progress_bar=False)
 """
 
 
@@ -70,14 +87,61 @@ def beside_nutpie(rng):
         print(f"{run}\n    takes {ratio:.1f} times as long to the same ESS", flush=True)
 
 
-if __name__ == "__main__":
-    rng = np.random.default_rng(0)
-    mrf.fit_density(rng.normal(size=500))
+def in_new_process(code, **variables):
+    """Return the CPU seconds of `import pymc`, and of the code. Python keeps its bytecode."""
+    variables |= {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", NEW_PROCESS.format(code)]
+    printed = subprocess.check_output(command, env=os.environ | variables)
+    return np.array(printed.split()[-2:], float)
+
+
+def start_up(rng):
+    calls = {"import": IMPORT, "import and fit": FIT, "one draw of one normal": LEAST_SAMPLE}
+    for name, code in calls.items():
+        imported, spent = np.median([in_new_process(code) for _ in range(5)], axis=0)
+        print(f"{name}: {spent:.2f} s, {spent / imported:.2f} of import pymc's {imported:.2f} s")
+
+
+def first_ever(rng):
+    """Time four chains of 1,000 draws, with empty caches."""
+    x = rng.normal(size=1000)
+    fit, calls = mrf.fit_density(x, random_seed=rng), {"fit_density": FIT}
+    with tempfile.TemporaryDirectory() as folder:
+        for build in (like_model, simpler_model):
+            with pm.Model() as model:
+                build(fit, x)
+            (path := Path(folder, f"{build.__name__}.pickle")).write_bytes(cloudpickle.dumps(model))
+            calls[f"nutpie, {build.__name__}"] = NUTPIE.format(str(path))
+        for number, (name, code) in enumerate(calls.items()):
+            cache = f"{folder}/{number}"
+            empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+            print(f"{name}: {in_new_process(code, **empty)[1]:.1f} s", flush=True)
+
+
+def sizes(rng):
     for power in (3, 5, 7, 8):
         x = rng.normal(size=10**power)
-        print(f"n = 1e{power}: {cpu_time(lambda x=x: mrf.fit_density(x))[1]:.2f} s")
-    runs = [subprocess.check_output([sys.executable, "-c", NEW_PROCESS]).split() for _ in range(3)]
-    imported, fitted = np.median(np.array(runs, float), axis=0)
-    print(f"New process: import pymc {imported:.2f} s, then import and fit {fitted:.2f} s")
-    print(f"  which is {fitted / imported:.2f} times the import")
-    beside_nutpie(rng)
+        print(f"n = 1e{power}: {cpu_time(partial(mrf.fit_density, x))[1]:.2f} s")
+
+
+def billion(rng):
+    """Fit 8 GB of values that lie on a local Dask cluster."""
+    import dask.array as da
+    from distributed import Client, wait
+
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        x = da.random.default_rng(0).normal(size=10**9, chunks=10**7).persist()
+        wait(x)
+        start, before = time.perf_counter(), sum(client.run(time.process_time).values())
+        fit, here = cpu_time(partial(mrf.fit_density, x, random_seed=rng))
+        wall, there = time.perf_counter() - start, sum(client.run(time.process_time).values())
+    print(f"{wall:.0f} s; CPU {there - before:.0f} s in the workers and {here:.0f} s here")
+    print(f"Largest error of the cdf: {np.abs(fit.cdf(ndtri(LEVELS)) - LEVELS).max():.1e}")
+
+
+CASES = {f.__name__: f for f in (sizes, start_up, beside_nutpie, first_ever, billion)}
+
+if __name__ == "__main__":
+    mrf.fit_density(np.random.default_rng(0).normal(size=500))
+    for case in sys.argv[1:] or CASES:
+        CASES[case](np.random.default_rng(0))

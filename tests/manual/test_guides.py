@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,10 +14,10 @@ CODE = {
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
-def test_a_page_s_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+def test_a_page_s_code_runs_from_top_to_bottom_and_converges(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    scope = {}
-    for block in CODE[page]:
-        exec(compile(block, page, "exec"), scope)
-    assert {"fit", "idata", "cells", "surface", "model", "ages"} & scope.keys()
+    command = [sys.executable, "-c", "".join(CODE[page])]
+    variables = os.environ | {"MPLBACKEND": "Agg"}
+    ran = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "may not have converged" not in ran.stderr
