@@ -145,13 +145,3 @@ def _stopped_by_interrupt() -> Iterator[None]:
         raise KeyboardInterrupt from None
     finally:
         signal.signal(signal.SIGINT, usual)
-
-
-def check_convergence(series: Sequence[Any]) -> list[str]:
-    rhat, ess = worst_rhat_and_ess(np.dstack(series))
-    return [] if rhat <= MAX_RHAT and ess >= MIN_ESS else _unconverged(rhat, ess)
-
-
-def sample_until_converged(model: pm.Model, options: Options, series: Series) -> DataTree:
-    with warnings.catch_warnings(action="ignore"):
-        return converge(model, options, series)[0]
