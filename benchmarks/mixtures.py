@@ -23,9 +23,6 @@ from examples.galaxies import velocities
 
 POINTS = np.array([10, 16, 19, 20, 21, 22, 23, 24, 26, 33.0])
 STICKS = 30
-# Effective draws per CPU second on the same kind of machine: an earlier run of the peer, and of
-# Green's Fortran program Nmix.
-EARLIER_NUTPIE, NMIX = 190, 930
 PUBLISHED_K = {
     "Richardson and Green": [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071, 0.040, 0.023, 0.013],
     "Nmix": [0.061, 0.136, 0.188, 0.195, 0.158, 0.108, 0.067, 0.039, 0.022, 0.012],
@@ -48,41 +45,48 @@ def density(posterior):
     return np.dstack([np.sum(weights * stats.norm.pdf(x, means, sigmas), -1) for x in POINTS])
 
 
-def stick_breaking(x, centred):
-    """The same prior as `DirichletProcessMixture`, with the last of 30 sticks set to one."""
-    extent, c = np.ptp(x), pm.Gamma("concentration", 2, 2)
-    rate = pm.Gamma("rate", 0.2, 10 / extent**2)
-    if centred:
-        sticks = pm.Exponential("sticks", c, shape=STICKS - 1)
-        precision = pm.Gamma("precision", 2, rate, shape=STICKS)
-    else:
-        sticks = pm.Exponential("sticks", 1, shape=STICKS - 1) / c
-        precision = pm.Gamma("precision", 2, 1, shape=STICKS) / rate
+def stick_breaking(x, mean_prior=None, precision_shape=2, precision_rate=None):
+    """The prior of `DirichletProcessMixture`, with the last of 30 sticks set to one.
+
+    Nothing is centred, and each stick is a function of a normal variable, which suits NUTS best.
+    """
+    breaks = pm.Normal("breaks", shape=STICKS - 1)
+    sticks = -pt.log(pt.erfc(breaks / np.sqrt(2)) / 2) / pm.Gamma("concentration", 2, 2)
     left = pt.exp(-pt.concatenate([[0], pt.cumsum(sticks)]))
     weights = pm.Deterministic("weights", left * pt.concatenate([-pt.expm1(-sticks), [1]]))
-    means = pm.Normal("means", (x.min() + x.max()) / 2, extent, shape=STICKS)
-    sigmas = pm.Deterministic("sigmas", precision**-0.5)
-    each = weights / sigmas * pt.exp(-0.5 * ((x[:, None] - means) / sigmas) ** 2)
-    pm.Potential("x", pt.log(each.sum(axis=1)).sum())
+    means = pm.Normal("means", *mean_prior or ((x.min() + x.max()) / 2, np.ptp(x)), shape=STICKS)
+    rate = precision_rate or pm.Gamma("rate", 0.2, 10 / np.ptp(x) ** 2)
+    inverse = pt.sqrt(pm.Gamma("precision", precision_shape, 1, shape=STICKS) / rate)
+    pm.Deterministic("sigmas", 1 / inverse)
+    density = pt.exp(-0.5 * ((x[:, None] - means) * inverse) ** 2) @ (weights * inverse)
+    pm.Potential("x", pt.log(density).sum())
+
+
+def _side_by_side(x, name, seconds, **prior):
+    """Print the rates of the density under one prior, and return nutpie's."""
+    process = partial(mrf.DirichletProcessMixture, max_components=STICKS, **prior)
+    ours = timing.run_ours(
+        mixture_model(process, x), 4, name, series=density, step=mrf.MixtureJumps
+    )
+    build, names = partial(stick_breaking, x, **prior), ("weights", "means", "sigmas")
+    peer = timing.Peer("30 sticks", build, 1000, series=density, names=names).run(
+        "diag", seconds, 60
+    )
+    print(f"{ours}\n{peer}  z {ours.summary.largest_z(peer.summary):.1f}")
+    print(f"  density: {ours.rate / peer.rate:.0f} times nutpie\n", flush=True)
+    return peer.rate
 
 
 def speed():
     """Effective draws per CPU second on the galaxies, through `pm.sample`."""
-    x, run = velocities().to_numpy(), partial(timing.run_ours, seconds=4, step=mrf.MixtureJumps)
-    process = run(mixture_model(mrf.DirichletProcessMixture, x), name="process", series=density)
-    finite = run(mixture_model(mrf.NormalMixturePrior, x), name="k", series=lambda p: p["k"].values)
-    print(process, finite, sep="\n", flush=True)
-    peers = []
-    for name, centred in ("centred", True), ("non-centred", False):
-        build, names = partial(stick_breaking, x, centred), ("weights", "means", "sigmas")
-        peer = timing.Peer(name, build, 2000, series=density, names=names)
-        peers.append(peer.run("diag", seconds=8, patience=60))
-        z = process.summary.largest_z(peers[-1].summary)
-        print(f"{peers[-1]}  largest z against ours {z:.1f}", flush=True)
-    best = max(peer.rate for peer in peers)
-    for name, rate in ("this run of nutpie", best), ("its earlier figure", EARLIER_NUTPIE):
-        print(f"Against {name}: density {process.rate / rate:.0f}x, k {finite.rate / rate:.0f}x")
-    print(f"Against Nmix's figure: k {finite.rate / NMIX:.1f}x")
+    x = velocities().to_numpy()
+    scaled = {"mean_prior": (x.mean(), x.std())}
+    rate = _side_by_side(x, "fixed scales", 20, **scaled, precision_rate=x.var() / 4)
+    _side_by_side(x, "wide components", 4, **scaled, precision_shape=1, precision_rate=x.var())
+    _side_by_side(x, "default priors", 8)
+    finite = mixture_model(mrf.NormalMixturePrior, x)
+    k = timing.run_ours(finite, 4, "k", series=lambda p: p["k"].values, step=mrf.MixtureJumps)
+    print(f"{k}\n  k: {k.rate / rate:.0f} times nutpie's density under fixed scales")
 
 
 def scaling():
@@ -109,7 +113,7 @@ def scaling():
 
 def galaxy():
     """The posterior of k beside the published ones."""
-    found = mrf.fit_mixture(velocities(), draws=50_000, random_seed=1).k_probabilities()["k"]
+    found = mrf.fit_mixture(velocities(), draws=50_000, random_seed=1).k_probabilities()
     table = pd.DataFrame({"pymc_mrf": found.loc[3:12], **PUBLISHED_K})
     print(table.T.round(3).to_string())
     print(

@@ -30,7 +30,7 @@ TOLERATED_ERROR = 0.2
 def build(kind: str, data: MapData, priors: Mapping[str, Any]) -> tuple[pm.Model, Any]:
     """Return the model and its step. What `finish` needs goes into the model as `pm.Data`."""
     require_known(priors, PRIORS, kind)
-    with pm.Model(coords=data.coords) as model:
+    with pm.Model(coords=data.coords, model=None) as model:
         options = {"psi": _psi(priors), "level_prior": _level_prior(data, priors), **_k(priors)}
         if kind == "potts":
             risks = PottsField("", data.graph, dims="region", **options)

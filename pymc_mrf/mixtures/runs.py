@@ -21,7 +21,7 @@ from pymc_mrf.mixtures.rounding import merge_rows, require_proper
 
 MAX_VALUES = 2_000_000
 MAX_DENSITIES = 200_000_000
-JUMPS_PER_SWEEP = 8
+JUMPS_PER_SWEEP = 6
 # The fixed cost of a sweep, and the bounds on the cost of a draw, in units of one value's.
 OVERHEAD, LEAST_WORK, MOST_WORK = 100, 1_500, 300_000
 # Warm-up is too short to see a rare change of mode, so even a short chain does this much.

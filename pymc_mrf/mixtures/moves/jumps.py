@@ -22,7 +22,7 @@ from pymc_mrf.mixtures.moves.state import (
 )
 
 NOISY_RESCALES = 0.1
-ODDS = np.cumsum([0.12, 0.3, 0.38, 0.14, 0.06])
+ODDS = np.cumsum([0.12, 0.2, 0.58, 0.07, 0.03])
 
 
 @kernel

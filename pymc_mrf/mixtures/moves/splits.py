@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.mcmc.compiled import inlined, kernel
-from pymc_mrf.mixtures.moves.exchange import NONE, any_atom, exchange
+from pymc_mrf.mixtures.moves.exchange import NONE, exchange
 from pymc_mrf.mixtures.moves.state import (
     LOG_ROOT_TWO_PI,
     RESHAPE,
@@ -57,9 +57,26 @@ def jacobian(whole: Atom, how: Division) -> float:
 
 
 @inlined
+def _live_mass(m: Mixture) -> float:
+    total = 0.0
+    for j in range(m.held, m.k):
+        total += m.mass[j]
+    return total
+
+
+@inlined
+def _pick_by_mass(m: Mixture) -> int:
+    j, rest = m.held, m.rng.random() * _live_mass(m)
+    while j < m.k - 1 and rest >= m.mass[j]:
+        j, rest = j + 1, rest - m.mass[j]
+    return j
+
+
+@inlined
 def _affinity(m: Mixture, a: int, b: int) -> float:
     variance = m.sigma[a] ** 2 + m.sigma[b] ** 2
-    return (variance / (variance + 0.25 * (m.mean[a] - m.mean[b]) ** 2)) ** 2
+    closeness = variance / (variance + 0.25 * (m.mean[a] - m.mean[b]) ** 2)
+    return closeness**2 * np.sqrt(m.mass[a] * m.mass[b])
 
 
 @kernel
@@ -73,8 +90,8 @@ def _affinities(m: Mixture, a: int, end: int, gone: int, also_gone: int) -> floa
 
 @kernel
 def _pick_pair(m: Mixture) -> tuple[int, int]:
-    """Pick any atom, and then a partner that is likely to be close to it."""
-    a = b = any_atom(m)
+    """Pick an atom as a split would, and then a partner that is likely to be close and heavy."""
+    a = b = _pick_by_mass(m)
     rest = m.rng.random() * _affinities(m, a, m.k, NONE, NONE)
     for j in range(m.held, m.k):
         if j != a and rest >= 0.0:
@@ -86,18 +103,9 @@ def _pick_pair(m: Mixture) -> tuple[int, int]:
 def _pair_chance(m: Mixture, a: int, b: int, gone: int, also_gone: int) -> float:
     """Return the chance that `_pick_pair` gives a and b, once they have replaced those gone."""
     end = m.k if gone == NONE else m.k + 2
-    live = end - m.held - (gone != NONE) - (also_gone != NONE)
-    either = 1.0 / _affinities(m, a, end, gone, also_gone)
-    either += 1.0 / _affinities(m, b, end, gone, also_gone)
-    return _affinity(m, a, b) * either / live
-
-
-@inlined
-def _live_mass(m: Mixture) -> float:
-    total = 0.0
-    for j in range(m.held, m.k):
-        total += m.mass[j]
-    return total
+    either = m.mass[a] / _affinities(m, a, end, gone, also_gone)
+    either += m.mass[b] / _affinities(m, b, end, gone, also_gone)
+    return _affinity(m, a, b) * either / _live_mass(m)
 
 
 @inlined
@@ -126,9 +134,7 @@ def split_or_merge(m: Mixture) -> None:
     if m.rng.random() < 0.5:
         if m.k == m.held:
             return
-        j, rest = m.held, m.rng.random() * _live_mass(m)
-        while j < m.k - 1 and rest >= m.mass[j]:
-            j, rest = j + 1, rest - m.mass[j]
+        j = _pick_by_mass(m)
         whole = atom_at(m, j)
         how = Division(m.rng.random(), m.rng.random(), width * m.rng.standard_normal())
         _put_halves(m, whole, how)
