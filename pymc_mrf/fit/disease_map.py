@@ -92,7 +92,7 @@ def _fit_mixture(
 
     model, step = map_mixtures.build(kind, data, priors)
     idata, warned = converge(model, options, _series, step)
-    _, notes = map_mixtures.finish(idata)
+    notes = map_mixtures.finish(idata)
     if "log_likelihood" not in idata.children:
         idata["log_likelihood"] = log_likelihood(idata["posterior"].to_dataset(), data, None)
     return model, idata, notes + warned

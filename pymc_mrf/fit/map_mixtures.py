@@ -111,8 +111,8 @@ def _record(risks: AllocatedRisks, data: MapData) -> None:
         pm.Data("normaliser_error", law.normaliser.errors)
 
 
-def finish(idata: xr.DataTree) -> tuple[list[Any], list[str]]:
-    """Add the log likelihood, and tidy the posterior. Return the series to check, and notes."""
+def finish(idata: xr.DataTree) -> list[str]:
+    """Add the log likelihood, and tidy the posterior. Return notes."""
     posterior, known = idata["posterior"].to_dataset(), idata["constant_data"].to_dataset()
     del idata["constant_data"]
     idata["log_likelihood"] = _log_likelihood(posterior, known)
@@ -129,8 +129,7 @@ def finish(idata: xr.DataTree) -> tuple[list[Any], list[str]]:
                 f"{error:.2f}, and so have the log posterior odds of k and psi."
             )
     idata["posterior"] = kept
-    labelled = ["levels", "allocation", "fields", "cuts"]
-    return list(kept.drop_vars(labelled, errors="ignore").values()), notes
+    return notes
 
 
 def _tidy(posterior: xr.Dataset) -> xr.Dataset:

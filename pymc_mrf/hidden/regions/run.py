@@ -70,6 +70,8 @@ class RegionRun:
     """One chain. A subclass packs its record in `load`, and moves it in `sweep`."""
 
     prefix: ClassVar[str]
+    leniency: ClassVar[float] = 1
+    """Multiplies the autocorrelation time that warm-up tolerates in a chain of the usual length."""
     warmup: Warmup
     tuning: Any
 
@@ -77,7 +79,8 @@ class RegionRun:
         self, plan: Any, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
     ) -> None:
         self.plan, self.point, self.rng = plan, point, rng
-        self.warmup, self.tuning = deepcopy(learnt) or (Warmup(tune, draws), self.first_tuning())
+        first = Warmup(tune, int(self.leniency * draws)), self.first_tuning()
+        self.warmup, self.tuning = deepcopy(learnt) or first
         self.jumps = np.zeros(2)
         self.regions, self.psi = plan.regions(point, rng), plan.psi(point)
         self.check_start()

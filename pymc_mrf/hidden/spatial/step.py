@@ -56,6 +56,7 @@ class MixturePlan(RegionPlan):
 
 class MixtureRun(RegionRun):
     prefix = "spatial_mixture"
+    leniency = 1.75  # Sweeps are dear, and only k and a few risks are slow.
 
     @property
     def unit(self) -> int:
@@ -136,6 +137,7 @@ class SpatialMixtureStep(RegionStep):
 
     name = "spatial_mixture"
     family = FAMILY
+    default_tune_steps = 300
     roles = ("k", "levels", "fields", "allocation")
     plan_type = MixturePlan
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {

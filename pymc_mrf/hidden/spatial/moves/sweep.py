@@ -1,6 +1,8 @@
 """One sweep of a spatial mixture under Poisson counts.
 
 Moves that take `current` return it too: the state's log likelihood, allocation summed out.
+Those of the levels need `set_weights` first. Those of the weights need `set_levels`, and leave what
+that returned out of `current`.
 """
 
 from math import erf
@@ -39,11 +41,9 @@ def set_levels(s: Mixture, logs: np.ndarray, k: int) -> float:
 
 
 @kernel
-def log_likelihood(
-    s: Mixture, logs: np.ndarray, fields: np.ndarray, cuts: np.ndarray, k: int, psi: float
-) -> float:
+def reweigh(s: Mixture, fields: np.ndarray, cuts: np.ndarray, k: int, psi: float) -> float:
     set_weights(s, fields, cuts, k, psi)
-    return set_levels(s, logs, k) + mix(s.work, k)
+    return mix(s.work, k)
 
 
 @inlined
@@ -66,7 +66,7 @@ def move_psi(s: Mixture, current: float) -> float:
     psi = s.psi[0] + (upper - lower) * _step(r.rng) / 2
     if not lower < psi < upper:
         return current
-    value = log_likelihood(s, s.work.logs[0], s.fields, s.cuts, r.k[0], psi)
+    value = reweigh(s, s.fields, s.cuts, r.k[0], psi)
     if not accept(value - current, r.rng):
         return current
     s.psi[0] = psi
@@ -80,7 +80,7 @@ def move_cut(s: Mixture, j: int, current: float) -> float:
     cuts[j] += _step(r.rng)
     if not _in_order(cuts, r.k[0] - 1):
         return current
-    value = log_likelihood(s, s.work.logs[0], s.fields, cuts, r.k[0], s.psi[0])
+    value = reweigh(s, s.fields, cuts, r.k[0], s.psi[0])
     if not accept(value - current + (s.cuts[j] ** 2 - cuts[j] ** 2) / 2, r.rng):
         return current
     s.cuts[j] = cuts[j]
@@ -94,7 +94,7 @@ def move_level(s: Mixture, j: int, current: float) -> float:
     new[j] += _step(r.rng) / 2
     if not _in_order(new, r.k[0]):
         return current
-    value = log_likelihood(s, new, s.fields, s.cuts, r.k[0], s.psi[0])
+    value = set_levels(s, new, r.k[0]) + mix(s.work, r.k[0])
     ratio = value - current + log_level_prior(r, new[j]) - log_level_prior(r, old[j])
     if not accept(ratio, r.rng):
         return current
@@ -121,7 +121,7 @@ def move_one_field(s: Mixture, j: int, whole: bool, current: float) -> float:
         ratio = -step * (prior.means.sum() + prior.means.size * step / 2) / prior.mean_sd**2
         for i in range(field.size):
             field[i] += step
-    value = log_likelihood(s, s.work.logs[0], s.fields, s.cuts, r.k[0], s.psi[0])
+    value = reweigh(s, s.fields, s.cuts, r.k[0], s.psi[0])
     if accept(ratio + value - current, r.rng):
         return value
     copy(old, field)
@@ -180,7 +180,7 @@ def jump(s: Mixture, current: float) -> float:
     if ratio == -np.inf:
         return current
     fields = s.fields if s.grouped else w.new_fields
-    value = log_likelihood(s, w.logs[1], fields, w.new_cuts, k, s.psi[0])
+    value = set_levels(s, w.logs[1], k) + reweigh(s, fields, w.new_cuts, k, s.psi[0])
     if not accept(ratio + value - current, r.rng):
         return current
     s.jumps[1] += 1
@@ -202,26 +202,30 @@ def _move_scalars(s: Mixture) -> None:
             redraw_common_shift(s)
         else:
             redraw_common_field(s)
-    current = log_likelihood(s, s.work.logs[0], s.fields, s.cuts, r.k[0], s.psi[0])
-    for j in range(r.k[0]):
-        if s.moves[LEVELS]:
-            current = move_level(s, j, current)
+    k, logs = r.k[0], s.work.logs[0]
+    current = set_levels(s, logs, k) + reweigh(s, s.fields, s.cuts, k, s.psi[0])
+    for j in range(k * s.moves[LEVELS]):
+        current = move_level(s, j, current)
+    scale = set_levels(s, logs, k)
+    current -= scale
+    for j in range(k):
         if s.moves[FIELD] and not s.grouped:
             current = move_one_field(s, j, r.rng.random() < 0.3, current)
         if s.moves[CUTS] and s.grouped and j:
             current = move_cut(s, j - 1, current)
-    for _ in range(2):
-        if s.moves[PSI] and s.psi_bounds.size:
-            current = move_psi(s, current)
-        if s.moves[JUMP]:
-            current = jump(s, jump(s, current))
+    for _ in range(2 * s.moves[PSI] * (s.psi_bounds.size > 0)):
+        current = move_psi(s, current)
+    current += scale
+    for _ in range(4 * s.moves[JUMP]):
+        current = jump(s, current)
 
 
 @kernel
 def _allocate(s: Mixture) -> None:
     r, w = s.regions, s.work
     k, chances, weights, likelihood = r.k[0], w.chances, w.weights, w.likelihood
-    log_likelihood(s, w.logs[0], s.fields, s.cuts, k, s.psi[0])
+    set_levels(s, w.logs[0], k)
+    reweigh(s, s.fields, s.cuts, k, s.psi[0])
     for i in range(r.allocation.size):
         for j in range(k):
             chances[j] = weights[j, i] * likelihood[j, i]
