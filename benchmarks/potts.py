@@ -136,30 +136,42 @@ def _arguments(data):
     return data.ranges[:, 0], data.expected, data.graph
 
 
-def prior():
-    """With no counts, compare the draws of k and psi with their priors."""
-    graph, uniform = maps.germany()[0].graph, np.ones(DEFAULT_MAX_K)
-    for kind, k in [*((kind, None) for kind in KINDS), ("potts", uniform)]:
+def prior(kinds, draws, tables=0):
+    """With no counts, compare the draws of k and psi with their priors.
+
+    Potts draws are then reweighted from the normaliser in use to the mean of further `tables`.
+    """
+    graph, rng = maps.germany()[0].graph, np.random.default_rng(1)
+    others = [path_sample(edges_of(graph), DEFAULT_MAX_K, rng) for _ in range(tables)]
+    for kind, k in kinds:
         with pm.Model():
             risks, step = block(kind, graph, k=k)
             mrf.RegionCounts("y", risks, 1.0, observed=np.full(len(graph), np.nan))
             options = {"tune": 150, "chains": 1, "var_names": ["k", "psi"], "random_seed": 1}
-            draws = 40_000 if kind == "potts" else 1500
             found = pm.sample(draws, step=step(warn_at_cap=False), **options, **QUIET).posterior
-        chances = softmax(log_weights_of_k(k, None))
-        counts = np.flatnonzero(chances > 0.02) + 1
-        fifths = (5 * found["psi"].values / law_of(risks.psi).upper).astype(int)
-        hits = 1.0 * np.dstack(
-            [found["k"].values[..., None] == counts, fifths[..., None] == range(5)]
-        )
-        wanted, sizes = np.append(chances[counts - 1], [0.2] * 5), ess(hits, method="mean")
-        gaps = np.abs(hits.mean(axis=(0, 1)) - wanted)
-        z = gaps / np.sqrt(wanted * (1 - wanted) / sizes)
-        print(
-            f"  {kind:19} {'default' if k is None else 'uniform'} k: largest gap {gaps.max():.3f}, "
-            f"largest z {z.max():.1f} of {z.size}, least ESS {sizes.min():.0f}",
-            flush=True,
-        )
+        counts, psi = found["k"].values[0], found["psi"].values[0]
+        compare = partial(_compare, counts, psi / law_of(risks.psi).upper, k)
+        compare(f"{kind}, {'default' if k is None else 'uniform'} k", np.zeros(draws))
+        if others:
+            used, *rest = (
+                [table.at(*pair) for pair in zip(counts, psi, strict=True)]
+                for table in (law_of(risks.allocation).normaliser, *others)
+            )
+            compare("  reweighted", used - np.mean(rest, axis=0))
+
+
+def _compare(counts, share_of_psi, k, name, log_weights):
+    chances = softmax(log_weights_of_k(k, None))
+    likely, fifths = np.flatnonzero(chances > 0.02), (5 * share_of_psi).astype(int)
+    hits = 1.0 * np.hstack([counts[:, None] == likely + 1, fifths[:, None] == range(5)])
+    wanted, sizes = np.append(chances[likely], [0.2] * 5), ess(hits[None], method="mean")
+    gaps = np.abs(softmax(log_weights) @ hits - wanted)
+    z = gaps / np.sqrt(wanted * (1 - wanted) / sizes)
+    print(
+        f"  {name:30} largest gap {gaps.max():.3f}, largest z {z.max():.1f} of {z.size}, "
+        f"least ESS {sizes.min():.0f}",
+        flush=True,
+    )
 
 
 def true_risks():
@@ -222,7 +234,8 @@ def slope_bias(replicates=30, true_slope=0.2):
 CASES = {
     "speed": speed,
     "normaliser": normaliser_error,
-    "prior": prior,
+    "potts-prior": partial(prior, [("potts", None), ("potts", np.ones(DEFAULT_MAX_K))], 40_000, 4),
+    "spatial-prior": partial(prior, [(kind, None) for kind in KINDS[1:]], 1500),
     "risks": risk_errors,
     "slopes": slope_bias,
 }

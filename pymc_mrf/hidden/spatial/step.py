@@ -137,7 +137,6 @@ class SpatialMixtureStep(RegionStep):
 
     name = "spatial_mixture"
     family = FAMILY
-    default_tune_steps = 300
     roles = ("k", "levels", "fields", "allocation")
     plan_type = MixturePlan
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {
