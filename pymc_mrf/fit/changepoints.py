@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from xarray import DataTree
 
 from pymc_mrf.changepoints import ChangepointJump, EventTimes, PeriodCounts, StepIntensity
+from pymc_mrf.changepoints.distribution import MAX_CAP
 from pymc_mrf.domains.columns import check_columns, name_of
 from pymc_mrf.domains.steps import StepFunctions
 from pymc_mrf.domains.times import Clock, read_events
+from pymc_mrf.fit.caps import Capped, converge_under_cap
 from pymc_mrf.fit.periods import Periods, read_periods, resolution, rounded_periods
-from pymc_mrf.fit.sampling import converge, read_options
-from pymc_mrf.mcmc.blocks import check_cap
+from pymc_mrf.fit.sampling import read_options
 from pymc_mrf.report.changepoints import ChangepointFit
 
 MAX_ROWS = 20_000_000
@@ -56,7 +57,7 @@ def fit_changepoints(
         With `counts`: multiplies the rate in each period, as the population at risk does. Zero
         marks a period that was not watched.
     max_changes : int, optional
-        The cap on k: by default 30, or more under a large `mean_changes`.
+        The cap on k: by default 30, or more if the prior or the posterior reaches that.
     height_prior : (shape, rate), optional
         Fixes the gamma prior of the steps' heights, which is otherwise learned. With dates, the
         heights are events per day.
@@ -77,30 +78,37 @@ def fit_changepoints(
     options = read_options(draws, tune, chains, cores, random_seed, progressbar)
     check_columns(MAX_ROWS, times=times, counts=counts, exposure=exposure)
     clock, window, data, notes = _read(times, window, counts, exposure, rounding)
-    with pm.Model(model=None) as model:
-        steps = StepIntensity(
-            "",
-            window,
-            mean_changes=mean_changes,
-            max_changes=max_changes,
-            height_prior=height_prior,
-            typical_rate=_typical_rate(data, window) if height_prior is None else None,
-        )
-        if isinstance(data, Periods):
-            PeriodCounts("counts", steps, data.edges, exposure=data.exposure, observed=data.counts)
-        else:
-            EventTimes("events", steps, observed=data)
-        step = ChangepointJump(warn_at_cap=False)
-    idata, warned = converge(model, options, partial(_series, steps.window), step)
-    k, cap = idata["posterior/k"].values, idata["posterior/positions"].shape[-1]
-    notes += check_cap(np.mean(k == cap), cap, "max_changes") + warned
+    prior: dict[str, Any] = {"mean_changes": mean_changes, "height_prior": height_prior}
+    prior["typical_rate"] = _typical_rate(data, window) if height_prior is None else None
+    pose = partial(_pose, data, window, prior, max_changes is None)
+    idata, model, warned = converge_under_cap(
+        pose, max_changes, "max_changes", options, partial(_series, window)
+    )
     name = name_of(times, label, "Date" if clock.kind == "date" else "Time")
-    settings: dict[str, Any] = {"clock": clock, "window": steps.window, "label": name}
+    settings: dict[str, Any] = {"clock": clock, "window": Clock().window(window), "label": name}
     settings |= {"mean_changes": float(mean_changes), "counted": counts is not None}
     arrays = {}
     if isinstance(data, Periods):
         arrays = {"edges": ("edge", data.edges), "exposure": ("period", data.exposure)}
-    return ChangepointFit._assemble(idata, model, arrays, settings, notes)
+    return ChangepointFit._assemble(idata, model, arrays, settings, notes + warned)
+
+
+def _pose(
+    data: np.ndarray | Periods,
+    window: tuple[float, float],
+    prior: dict[str, Any],
+    may_rise: bool,
+    max_changes: int | None,
+) -> Capped:
+    with pm.Model(model=None) as model:
+        steps = StepIntensity("", window, max_changes=max_changes, **prior)
+        if isinstance(data, Periods):
+            PeriodCounts("counts", steps, data.edges, exposure=data.exposure, observed=data.counts)
+        else:
+            EventTimes("events", steps, observed=data)
+        step, cap = ChangepointJump(warn_at_cap=False), steps.positions.type.shape[0]
+    most = MAX_CAP if may_rise else cap
+    return Capped(model, step, cap, most, lambda idata: np.mean(idata.posterior["k"].values == cap))
 
 
 def _read(

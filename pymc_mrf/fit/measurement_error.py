@@ -76,12 +76,18 @@ def fit_measurement_error(
     )
     known = design.true.size
     coords = {"unseen": order[known:]} | ({"covariate": names} if names else {})
-    size = {"k": 1} if prior == "normal" else {"max_components": max_components}
-    model, mixture = build(design, coords, **size)
-    if (order.size - known) * draws * (chains or 2) > MAX_STORED_VALUES:
-        options["var_names"] = [v.name for v in model.unobserved_RVs if v.name != "latent"]
+    is_kept = (order.size - known) * draws * (chains or 2) <= MAX_STORED_VALUES
+
+    def pose(**cap: Any) -> tuple[Any, Any]:
+        model, mixture = build(design, coords, **({"k": 1} if prior == "normal" else cap))
+        if not is_kept:
+            options["var_names"] = [v.name for v in model.unobserved_RVs if v.name != "latent"]
+        return model, mixture
+
     step = partial(StudyStep, design=design)
-    idata, notes = sample_mixture(model, mixture, options, step, _covariate_slopes, order.size)
+    idata, model, notes = sample_mixture(
+        pose, max_components, options, step, _covariate_slopes, order.size
+    )
     back = np.argsort(order)
     data = {
         "y": design.outcome[back],

@@ -1,5 +1,6 @@
 """`fit_mixture`: a density as a normal mixture of unknown size."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from pymc_mrf.mixtures import (
     MixtureValues,
     NormalMixturePrior,
 )
-from pymc_mrf.mixtures.normal import read_values
+from pymc_mrf.mixtures.normal import NormalMixture, read_values
 from pymc_mrf.mixtures.rounding import merge_rows
 from pymc_mrf.mixtures.runs import MAX_VALUES
 from pymc_mrf.report import MixtureFit, Observations
@@ -62,7 +63,7 @@ def fit_mixture(
     k : int, array_like or SciPy distribution, optional
         For the finite mixture: the number of components, or its prior. By default it is uniform.
     max_components : int, optional
-        The cap: 30 for the finite mixture and 50 for the process.
+        The cap: 30 for the finite mixture. For the process it is 50, or more if that is reached.
     concentration, expected_clusters : float, optional
         For the process: its concentration, or the number of clusters that the data are expected
         to form. By default the concentration is learned.
@@ -88,19 +89,18 @@ def fit_mixture(
             "x has no two different values to scale the priors. Give span=(lower, upper)."
         )
     settings = _settings(prior, k, concentration, expected_clusters, int(copies.sum()))
-    settings |= {} if max_components is None else {"max_components": max_components}
     rows, notes = _unheaped(*rows) if rounding is None and widths.any() else (rows, [])
-    binned = _binned(*rows)
-    with pm.Model(model=None) as model:
-        mixture = PRIORS[prior]("", rows[0] if span is None else span, **settings)
-        MixtureValues("x", mixture, observed=binned[0], rounding=binned[1], frequencies=binned[2])
-    idata, sampled = sample_mixture(
-        model,
-        mixture,
-        options,
-        MixtureJumps,
-        lambda posterior: _series(posterior, rows[0]),
-        copies.sum(),
+    binned = dict(zip(("observed", "rounding", "frequencies"), _binned(*rows), strict=True))
+
+    def build(**cap: Any) -> tuple[pm.Model, NormalMixture]:
+        with pm.Model(model=None) as model:
+            mixture = PRIORS[prior]("", rows[0] if span is None else span, **settings, **cap)
+            MixtureValues("x", mixture, **binned)
+        return model, mixture
+
+    series = partial(_series, x=rows[0])
+    idata, model, sampled = sample_mixture(
+        build, max_components, options, MixtureJumps, series, copies.sum()
     )
     seen = Observations(values - widths / 2, values + widths / 2, copies)
     return MixtureFit.from_idata(

@@ -64,10 +64,12 @@ def converge(
     series: Series,
     step: CompiledStep | None = None,
     most_thinning: Callable[[DataTree], float] = lambda _: MOST_THINNING,
+    abandon: Callable[[DataTree], bool] = lambda _: False,
 ) -> tuple[DataTree, list[str]]:
     """Return the draws, and a note if they have not converged.
 
-    A full run that falls short serves as a pilot for one with more steps to each draw.
+    A full run that falls short serves as a pilot for one with more steps to each draw. A run
+    that the caller will `abandon` is returned as it is.
     """
     _require_room(model, options)
     step = step or SegmentRescaleMetropolis(model.free_RVs, model=model)
@@ -76,7 +78,7 @@ def converge(
         idata["posterior"].attrs["thinning"] = step.thinning
         checked = np.dstack(series(idata))
         rhat, ess = worst_rhat_and_ess(checked)
-        if rhat <= MAX_RHAT and ess >= MIN_ESS:
+        if (rhat <= MAX_RHAT and ess >= MIN_ESS) or abandon(idata):
             return idata, []
         most = most_thinning(idata)
         if checked[..., 0].size < FULL_RUN or 1.5 * step.thinning > most:

@@ -178,3 +178,11 @@ def test_bad_questions_are_refused(fit):
         fit.intensity(101)
     with pytest.raises(ValueError, match="No draw has k = 25"):
         fit.plot("positions", k=25)
+
+
+def test_the_default_cap_rises_to_hold_the_posterior():
+    counts = np.random.default_rng(0).poisson(np.tile(np.repeat([20, 200], 3), 20))
+    fit = mrf.fit_changepoints(counts=counts, random_seed=1)
+    assert fit.k_probabilities().idxmax() == 39
+    assert fit.idata["posterior/positions"].shape[-1] == 90
+    assert fit.notes == ()

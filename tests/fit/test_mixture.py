@@ -199,3 +199,11 @@ def test_chains_that_mix_too_slowly_are_run_again_with_thinning(monkeypatch):
     fit = mrf.fit_mixture(np.random.default_rng(7).gamma(2, size=100), tune=0, random_seed=1)
     assert fit.idata["posterior"].attrs["thinning"] > 1
     assert fit.notes == ()
+
+
+@pytest.mark.filterwarnings("ignore:The chains may not")
+def test_the_process_s_default_cap_rises_to_hold_its_clusters():
+    x = np.random.default_rng(0).normal(size=100)
+    fit = mrf.fit_mixture(x, "dirichlet-process", concentration=12, **SHORT)
+    assert fit.idata["posterior/weights"].shape[-1] == 150
+    assert not any("cap" in note for note in fit.notes)
