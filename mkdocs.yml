@@ -50,6 +50,7 @@ nav:
       - docs/benchmarks_potts.md
       - docs/benchmarks_mixtures.md
       - docs/benchmarks_changes.md
+  - docs/calibration.md
   - api.md
   - docs/architecture.md
   - examples/data/README.md
