@@ -124,8 +124,8 @@ def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:
     """Return penalties on the first three derivatives of the log density, on the canvas's axis.
 
     A dozen values can only tilt a guess, a hundred show its curvature, and more call for the
-    smoother third derivative. The second and third
-    relax away from the middle, where a few values make a large bump in the log density.
+    smoother third derivative. The second and third relax away from the middle, where a few values
+    make a large bump in the log density.
     """
     unit, tuned = canvas.unit, partial(for_size, canvas.n)
     spread = tuned(1.2, 1.5, 3, 3, 3)

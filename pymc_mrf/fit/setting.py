@@ -73,15 +73,12 @@ class Setting(NamedTuple):
 
     def _may_vanish(self) -> tuple[bool, bool]:
         """Return whether the constraints let the density fall to zero at each end."""
-        spans = [(shape, *as_bounds((shape.lower, shape.upper), "")) for shape in self.constraints]
-        return (
-            not any(
-                isinstance(shape, Decreasing) and a <= self.support[0] for shape, a, _ in spans
-            ),
-            not any(
-                isinstance(shape, Increasing) and b >= self.support[1] for shape, _, b in spans
-            ),
-        )
+        (first, last), below, above = self.support, True, True
+        for shape in self.constraints:
+            lower, upper = as_bounds((shape.lower, shape.upper), "interval")
+            below &= not (isinstance(shape, Decreasing) and lower <= first)
+            above &= not (isinstance(shape, Increasing) and upper >= last)
+        return below, above
 
 
 def _read_cells(cells: Any) -> tuple[Partition | None, int | None]:

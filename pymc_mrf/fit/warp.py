@@ -40,8 +40,9 @@ def candidate_warps(
         return
     below = (np.cumsum(weights) - weights / 2) / weights.sum()
     spread = np.ptp(np.interp([0.25, 0.75], below, values)) or span
+    least = float(np.interp(weights.sum(), (30, 200), (4, 2)))
     for origin, power in product(known, range(-5, 2)):
-        yield Warp(origin, spread * 3.0**power), 2.0
+        yield Warp(origin, spread * 3.0**power), least
     for origin, power in product(np.interp(np.linspace(0, 1, 11), below, values), range(-2, 2)):
         # A narrow warp has more places at which to fit by chance.
-        yield Warp(origin, spread * 3.0**power), 3.5 + 1.3 * (1 - power)
+        yield Warp(origin, spread * 3.0**power), least + 1.5 + 1.3 * (1 - power)
