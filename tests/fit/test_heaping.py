@@ -59,7 +59,9 @@ def test_old_faithful_keeps_its_two_modes(converged, faithful, column):
 @pytest.mark.real_data
 def test_stamps_keep_their_main_modes(converged, data_folder):
     modes = converged(pd.read_csv(data_folder / "stamps.csv")["thickness_mm"]).modes()
-    assert all(np.abs(modes - known).min() < 0.002 for known in (0.072, 0.080, 0.100))
+    assert all(np.abs(modes - known).min() < 0.002 for known in (0.072, 0.080))
+    # The small peaks at 0.100 and 0.110 may show as one.
+    assert np.any((modes > 0.098) & (modes < 0.110))
 
 
 def test_untied_values_and_rounding_zero_are_only_counted(posed, rng, wages):
