@@ -136,14 +136,14 @@ def _arguments(data):
     return data.ranges[:, 0], data.expected, data.graph
 
 
-def prior(kinds, draws, tables=0):
+def prior(runs, tables=0):
     """With no counts, compare the draws of k and psi with their priors.
 
     Potts draws are then reweighted from the normaliser in use to the mean of further `tables`.
     """
     graph, rng = maps.germany()[0].graph, np.random.default_rng(1)
     others = [path_sample(edges_of(graph), DEFAULT_MAX_K, rng) for _ in range(tables)]
-    for kind, k in kinds:
+    for kind, k, draws in runs:
         with pm.Model():
             risks, step = block(kind, graph, k=k)
             mrf.RegionCounts("y", risks, 1.0, observed=np.full(len(graph), np.nan))
@@ -234,8 +234,10 @@ def slope_bias(replicates=30, true_slope=0.2):
 CASES = {
     "speed": speed,
     "normaliser": normaliser_error,
-    "potts-prior": partial(prior, [("potts", None), ("potts", np.ones(DEFAULT_MAX_K))], 40_000, 4),
-    "spatial-prior": partial(prior, [(kind, None) for kind in KINDS[1:]], 1500),
+    "potts-prior": partial(
+        prior, [("potts", None, 200_000), ("potts", np.ones(DEFAULT_MAX_K), 40_000)], 4
+    ),
+    "spatial-prior": partial(prior, [(kind, None, 1500) for kind in KINDS[1:]]),
     "risks": risk_errors,
     "slopes": slope_bias,
 }
