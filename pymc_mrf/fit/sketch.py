@@ -69,7 +69,8 @@ def _weigh_shapes(
 ) -> np.ndarray:
     """Return log weights for each pair of `powers` (column): flat, straight, and then curved."""
     counts, jacobian = _on_nodes(plain, values, weights, support)
-    edges = np.linspace(*reach(plain(values), weights, plain(np.array(support))), len(_hats()) + 1)
+    first, last = reach(plain(values), weights, plain(np.array(support)))
+    edges = np.linspace(first, last, len(_hats()) + 1)
     fine = log_vanishing(plain.inverse((edges[:-1] + edges[1:]) / 2), powers, support)
     top = fine.max(axis=1, keepdims=True)
     areas = np.exp(fine - top) @ _hats()

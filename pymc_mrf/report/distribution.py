@@ -51,7 +51,7 @@ class DistributionFit(Predictive, Result):
         """The same summaries for the draws in the `prior` group."""
         if "prior" not in self.idata.children:
             raise ValueError(
-                "This fit has no prior draws. Add them to its idata, as in "
+                "This fit has no prior draws. Fit again with prior_only=True, or add some, as in "
                 'fit.idata["prior"] = pm.sample_prior_predictive(model=fit.model)["prior"].'
             )
         kept = {name: self.idata[name].to_dataset() for name in ("prior", self._own_group)}

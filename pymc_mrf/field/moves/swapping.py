@@ -34,7 +34,7 @@ def _draw_pair(chain: Chain, t: int) -> tuple[int, int]:
         if target.quadratic.weight[t, i] > 0.0:
             total += 1.0 / np.sqrt(np.sqrt(local[target.patches.index[t, i]]))
         totals[i] = total
-    first = np.searchsorted(totals, chain.rng.random() * total, side="right")
+    first = int(np.searchsorted(totals, chain.rng.random() * total, side="right"))
     distance = int((totals.size / 8 + 1) ** chain.rng.random())
     return first, first + (distance if chain.rng.random() < 0.5 else -distance)
 
