@@ -51,10 +51,10 @@ def adopt(m: Mixture, v: Variables) -> None:
     m.k, m.held = m.cap if m.is_process else v.k[0], 0
     left = 1.0
     for j in range(m.k):
-        mass = v.shares[j]
+        # The last stick of a process takes all that is left.
+        mass = v.shares[j] if j < v.shares.size else np.inf
         if m.is_process:
-            mass = left if j == m.k - 1 else -left * np.expm1(-mass)
-            left *= np.exp(-v.shares[min(j, m.k - 2)])
+            mass, left = -left * np.expm1(-mass), left * np.exp(-mass)
         put(m, j, Atom(max(mass, 1e-100), v.means[j], v.sigmas[j]))
     refresh(m)
     allocate(m)
