@@ -36,6 +36,9 @@ def read_options(
     draws: Any, tune: Any, chains: Any, cores: Any, random_seed: Any, progressbar: Any
 ) -> Options:
     """Check what every `fit_*` function passes on to `pm.sample`."""
+    if isinstance(random_seed, np.random.Generator):
+        # `pm.sample` copies a generator, so two fits from one would have the same random numbers.
+        (random_seed,) = random_seed.spawn(1)
     return {
         "draws": whole_number(draws, "draws", 1, MAX_DRAWS),
         "tune": None if tune is None else whole_number(tune, "tune", 0, MAX_DRAWS),

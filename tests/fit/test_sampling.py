@@ -78,3 +78,13 @@ def test_a_fit_runs_outside_the_main_thread(model):
     thread.start()
     thread.join()
     assert runs[0]["posterior/nu"].shape == (2, 5, 3)
+
+
+def test_two_fits_from_one_generator_differ_and_an_equal_generator_repeats_them(model):
+    def two_runs(rng):
+        each = (sampling.read_options(5, 5, 1, 1, rng, False) for _ in range(2))
+        return np.array([sampling.sample(model, own)["posterior/nu"] for own in each])
+
+    first, second = runs = two_runs(np.random.default_rng(0))
+    assert not np.array_equal(first, second)
+    np.testing.assert_array_equal(runs, two_runs(np.random.default_rng(0)))
