@@ -68,7 +68,12 @@ def fitted(name, **changes):
     return WORKLOADS[name].fit(arguments(name) | SHORT, **changes)
 
 
-plain = cache(fitted)
+def begun(name, **changes):
+    """Return the first draws only: sooner or later rounding errors send two chains apart."""
+    return fitted(name, draws=2, tune=0, **changes)
+
+
+plain, plain_begun = cache(fitted), cache(begun)
 
 
 def each_column(name, change):
@@ -106,11 +111,11 @@ def test_the_container_does_not_matter(name, data):
 @examples(2)
 @given(order=st.permutations(range(ROWS - 1, -1, -1)))
 def test_the_order_of_the_rows_does_not_matter(name, order):
-    shuffled = fitted(name, **each_column(name, lambda column: column[order]))
+    shuffled = begun(name, **each_column(name, lambda column: column[order]))
     if name == "measurement-error":
-        np.testing.assert_allclose(shuffled.true, plain(name).true[..., order], rtol=1e-5)
+        np.testing.assert_allclose(shuffled.true, plain_begun(name).true[..., order], rtol=1e-5)
     else:
-        assert_same_draws(plain(name), shuffled)
+        assert_same_draws(plain_begun(name), shuffled)
 
 
 UNITS = {
@@ -140,8 +145,8 @@ UNITS = {
 def test_units_do_not_matter(name, power, sign):
     (keys, answer), unit = UNITS[name], 10 ** (sign * power)
     scaled = {key: np.multiply(arguments(name)[key], unit).tolist() for key in keys}
-    found = answer(fitted(name, **scaled), unit)
-    np.testing.assert_allclose(found, answer(plain(name), 1.0), rtol=1e-3)
+    found = answer(begun(name, **scaled), unit)
+    np.testing.assert_allclose(found, answer(plain_begun(name), 1.0), rtol=1e-3)
 
 
 @pytest.mark.parametrize("function", [mrf.fit_density, mrf.fit_mixture, mrf.fit_partition])
