@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -6,8 +5,6 @@ import matplotlib
 import pytest
 
 matplotlib.use("Agg")
-# Compiling makes millions of objects, which the collector would otherwise scan again and again.
-gc.set_threshold(100_000, 20, 20)
 
 
 def pytest_collection_modifyitems(config, items):
