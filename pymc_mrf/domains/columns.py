@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from xarray import DataArray
 
+MAX_ROWS = 20_000_000
+"""For a fit that holds every row in memory, and has no limit of its own."""
 # The priors take up to the fifth power of a scale, which must stay a float.
 LEAST_SCALE, MOST_SCALE = 1e-50, 1e50
 

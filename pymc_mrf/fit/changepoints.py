@@ -10,7 +10,7 @@ from xarray import DataTree
 
 from pymc_mrf.changepoints import ChangepointJump, EventTimes, PeriodCounts, StepIntensity
 from pymc_mrf.changepoints.distribution import MAX_CAP
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import MAX_ROWS, check_columns, name_of
 from pymc_mrf.domains.steps import StepFunctions
 from pymc_mrf.domains.times import Clock, read_events
 from pymc_mrf.fit.caps import Capped, converge_under_cap
@@ -18,7 +18,6 @@ from pymc_mrf.fit.periods import Periods, read_periods, resolution, rounded_peri
 from pymc_mrf.fit.sampling import read_options
 from pymc_mrf.report.changepoints import ChangepointFit
 
-MAX_ROWS = 20_000_000
 CHECKED_TIMES = 16
 
 

@@ -23,7 +23,7 @@ from pymc_mrf.fit.surface import fit_surface
 from pymc_mrf.fit.unrounding import MAX_POINTS
 from pymc_mrf.report import CircularFit, ConditionalFit, DensityFit, GroupedFits, SurfaceFit
 
-MAX_ROWS, MAX_STREAMED = 200_000_000, 100_000_000_000
+MAX_HELD, MAX_STREAMED = 200_000_000, 100_000_000_000
 LINE_ARGUMENTS = (
     *("constraints", "guess", "survey_weights", "effective_n", "censored", "truncated"),
     *("intervals", "brackets", "counts", "mean", "mean_error", "point_masses", "prior_only"),
@@ -142,7 +142,7 @@ def fit_density(
     per_row |= {"by": by, "covariates": covariates}
     check_sizes(MAX_CELLS + 1, brackets=brackets, counts=counts)
     is_streamed = all(column is None for column in per_row.values())
-    check_columns(MAX_STREAMED if is_streamed else MAX_ROWS, x=x, rounding=rounding, **per_row)
+    check_columns(MAX_STREAMED if is_streamed else MAX_HELD, x=x, rounding=rounding, **per_row)
     x = list(x) if isinstance(x, Iterator) else x
     if period is not None or _has_two_columns(x):
         _refuse_line_arguments(locals(), period is not None)

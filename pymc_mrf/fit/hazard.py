@@ -6,14 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import MAX_ROWS, check_columns, name_of
 from pymc_mrf.domains.inputs import refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.fit.lifetimes import LifeTable, Subjects
 from pymc_mrf.fit.line_model import (
-    MAX_ROWS,
     curve_series,
     smooth_field,
 )

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import MAX_ROWS, check_columns, name_of
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.domains.times import Clock, read_events
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.field.counts import PoissonCounts
 from pymc_mrf.fit.line_cells import Steps, read_cells, spread_edges
-from pymc_mrf.fit.line_model import MAX_ROWS, Covariates, curve_series, smooth_field
+from pymc_mrf.fit.line_model import Covariates, curve_series, smooth_field
 from pymc_mrf.fit.sampling import converge, read_options
 from pymc_mrf.report.intensity import IntensityFit
 from pymc_mrf.report.line import Shown

@@ -20,7 +20,7 @@ from pymc_mrf.fit.sampling import some_cells
 
 LEVEL_SD = 5.0
 SLOPE_SD = 2.5
-MAX_ROWS, MAX_COVARIATES = 20_000_000, 200
+MAX_COVARIATES = 200
 # At unit precision, on an axis of unit length, the curve strays from its trend by a little under 1.
 WEIGHTS = {"curvature": 0.05, "third": 0.001}
 

@@ -8,7 +8,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import MAX_ROWS, check_columns, name_of
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.field.counts import CellCounts
 from pymc_mrf.fit.sampling import read_options, sample
@@ -19,7 +19,6 @@ from pymc_mrf.report import DensityFit, Observations
 
 PRIORS = {"polya-tree": PolyaTree, "dirichlet-process": DirichletProcess}
 DEFAULT_CELLS = 64
-MAX_ROWS = 20_000_000
 CONCENTRATIONS = np.logspace(-2, 6, 161)
 
 

@@ -8,14 +8,13 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
-from pymc_mrf.domains.columns import check_columns, name_of
+from pymc_mrf.domains.columns import MAX_ROWS, check_columns, name_of
 from pymc_mrf.domains.inputs import as_vector, refuse
 from pymc_mrf.domains.partition import Partition
 from pymc_mrf.domains.times import Clock
 from pymc_mrf.field.constraints import Constraint, as_constraints
 from pymc_mrf.fit.line_cells import Axis, centred_on, fenced_axis, read_cells, spread_edges
 from pymc_mrf.fit.line_model import (
-    MAX_ROWS,
     Covariates,
     column,
     curve_series,
