@@ -24,6 +24,8 @@ from pymc_mrf.mcmc.compiled import MAX_EXPONENT, pack
 MAX_COLUMNS = 32
 PROBE_PERIOD = 64
 NEGLIGIBLE_CURVE = 0.15
+NEGLIGIBLE_RUN = 0.25
+"""The shares of its cells' information that a run hides, summed over those cells."""
 
 Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """Returns a log density and its gradient."""
@@ -153,6 +155,8 @@ class _Masses:
 
     def _add_run(self, weights: np.ndarray, count: float) -> None:
         spread = self.intensity * weights
+        if np.sum(spread * (1 - spread / count) / (self.outflow + 1e-300)) < NEGLIGIBLE_RUN:
+            return
         noise = 3 / np.sqrt(count) if count > 100 else 0
         self.diagonal = self.diagonal - spread * (1 + noise)
         self.columns.append(spread / np.sqrt(count))
