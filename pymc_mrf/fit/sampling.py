@@ -36,9 +36,6 @@ def read_options(
     draws: Any, tune: Any, chains: Any, cores: Any, random_seed: Any, progressbar: Any
 ) -> Options:
     """Check what every `fit_*` function passes on to `pm.sample`."""
-    if isinstance(random_seed, np.random.Generator):
-        # `pm.sample` copies a generator, so two fits from one would have the same random numbers.
-        (random_seed,) = random_seed.spawn(1)
     return {
         "draws": whole_number(draws, "draws", 1, MAX_DRAWS),
         "tune": None if tune is None else whole_number(tune, "tune", 0, MAX_DRAWS),
@@ -52,12 +49,14 @@ def read_options(
 def sample(model: pm.Model, options: Options, step: CompiledStep | None = None) -> DataTree:
     """Run `pm.sample` once, by default with all the free variables in the field's step."""
     _require_room(model, options)
+    # `pm.sample` copies a generator, so two runs from one would have the same random numbers.
+    seed = int(options["random_seed"].integers(2**63))
     with model, _stopped_by_interrupt():
         return pm.sample(
             step=step or SegmentRescaleMetropolis(model.free_RVs),
             compute_convergence_checks=False,
             quiet=not options["progressbar"],
-            **options,
+            **options | {"random_seed": seed},
         )
 
 
@@ -74,7 +73,7 @@ def converge(
     A full run that falls short serves as a pilot for one with more steps to each draw. A run
     that the caller will `abandon` is returned as it is.
     """
-    _require_room(model, options)
+    _require_room(model, options)  # before the step takes any memory
     step = step or SegmentRescaleMetropolis(model.free_RVs, model=model)
     while True:
         idata = sample(model, options, step)
