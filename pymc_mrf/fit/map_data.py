@@ -12,6 +12,7 @@ from pymc_mrf.domains.graph_forms import edge_ends
 from pymc_mrf.domains.inputs import as_floats, as_vector
 from pymc_mrf.domains.labels import as_labels, in_order, index_of, is_positions, with_index
 from pymc_mrf.field.ranges import PoissonRanges, as_ranges
+from pymc_mrf.mcmc.arguments import MAX_COUNT
 
 
 class MapData(NamedTuple):
@@ -118,7 +119,7 @@ def _ranges(counts: np.ndarray, suppressed: Any, regions: _Regions) -> np.ndarra
     regions.refuse(np.isinf(counts) | (counts < 0), counts, "counts", "negative or infinite")
     remedy = "Give numbers of cases, not rates."
     regions.refuse(known & (counts % 1 != 0), counts, "counts", "not whole numbers", remedy)
-    regions.refuse(counts > 1e12, counts, "counts", "above the limit of 1e12")
+    regions.refuse(counts > MAX_COUNT, counts, "counts", f"above the limit of {MAX_COUNT:g}")
     if suppressed is None:
         return np.where(known[:, None], counts[:, None], [0, np.inf])
     if not (isinstance(suppressed, tuple | list) and len(suppressed) == 2):

@@ -10,6 +10,8 @@ from pytensor.tensor import TensorVariable
 from pymc_mrf.domains.inputs import as_finite, as_non_negative, as_sample, refuse
 from pymc_mrf.mcmc.graphs import current_value, is_random
 
+MAX_COUNT = 1e12
+
 
 def scalar(value: Any, name: str) -> TensorVariable:
     tensor = pt.as_tensor(value if isinstance(value, Variable) else as_finite(value, name))
@@ -43,7 +45,7 @@ def as_pair(value: Any, name: str, form: str) -> tuple[Any, Any]:
 def as_counts(data: Any, name: str) -> np.ndarray:
     counts = as_non_negative(as_sample(data, name), name)
     refuse(counts % 1 != 0, counts, name, "not whole numbers")
-    refuse(counts > 1e12, counts, name, "above the limit of 1e12")
+    refuse(counts > MAX_COUNT, counts, name, f"above the limit of {MAX_COUNT:g}")
     return counts.astype(np.int64)
 
 
