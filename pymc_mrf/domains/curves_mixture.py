@@ -4,7 +4,6 @@ from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 from pymc_mrf.domains.curves import Curves, log_difference, log_mean, quietly
 
@@ -82,6 +81,8 @@ class Mixture:
 
     @quietly
     def _lower_quantile(self, probability: np.ndarray) -> np.ndarray:
+        from scipy.optimize.elementwise import find_root
+
         log_q = np.log(probability)
         piece = np.clip(np.searchsorted(self.log_below, log_q) - 1, 0, self.log_mass.size - 1)
         log_rest = log_difference(log_q, self.log_below[piece])

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.interpolate import CubicHermiteSpline, CubicSpline
 from scipy.sparse.linalg import splu
 
 MAX_NODES = 80
@@ -70,7 +70,7 @@ def tabulate(slope: Callable[[float], tuple[float, float]], lower: float, upper:
         limits.append(limit)
     slopes, errors = np.array([nodes[node] for node in sorted(nodes)]).T
     grid = np.linspace(min(nodes), max(nodes), 50 * len(nodes))
-    log_z = CubicSpline(sorted(nodes), slopes).antiderivative()(grid)
+    log_z = scipy.interpolate.CubicSpline(sorted(nodes), slopes).antiderivative()(grid)
     ends = log_z[[0, -1]] + np.array(limits) * [-FAR, FAR]
     return Table(
         np.concatenate([[grid[0] - FAR], grid, [grid[-1] + FAR]]),
@@ -155,5 +155,7 @@ def interpolate_convex(
     inside = np.minimum(grid, nodes[-1])
     right = np.clip(np.searchsorted(nodes, inside), 1, nodes.size - 1)
     tangents = [values[i] + slopes[i] * (inside - nodes[i]) for i in (right - 1, right)]
-    cubic = np.maximum(CubicHermiteSpline(nodes, values, slopes)(inside), np.maximum(*tangents))
+    cubic = np.maximum(
+        scipy.interpolate.CubicHermiteSpline(nodes, values, slopes)(inside), np.maximum(*tangents)
+    )
     return np.minimum(cubic, np.interp(inside, nodes, values)) + slopes[-1] * (grid - inside)

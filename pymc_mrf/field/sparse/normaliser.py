@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.tensor as pt
+import scipy
 from scipy import sparse
-from scipy.interpolate import make_interp_spline
 from scipy.special import expit
 
 from pymc_mrf.field.sparse.arguments import fixed_values
@@ -63,7 +63,7 @@ def _autoregression(layout: GraphLayout) -> Table:
         for odds in LOG_ODDS
     ]
     grid = np.linspace(LOG_ODDS[0], LOG_ODDS[-1], 100 * LOG_ODDS.size)
-    fine = make_interp_spline(LOG_ODDS, log_z, 5)(grid)
+    fine = scipy.interpolate.make_interp_spline(LOG_ODDS, log_z, 5)(grid)
     # Further on, only the level of each component still feels the dependence.
     slope = np.unique(layout.graph.components[linked]).size / 2
     return Table(np.append(grid, grid[-1] + FAR), np.append(fine, fine[-1] + slope * FAR), 0.0)
