@@ -8,7 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.basic import Variable
-from scipy.special import logsumexp
 
 from pymc_mrf.domains.count_ranges import log_chance
 from pymc_mrf.fit.map_data import MapData
@@ -172,5 +171,5 @@ def _log_likelihood(posterior: xr.Dataset, known: xr.Dataset) -> xr.Dataset:
         allocation, k, *others = (values[draw] for values in given)
         levels, log_weights = all_levels[draw], law.log_conditional(allocation, k, *others)
         means = np.outer(levels[:k], expected * out[draw] / levels[allocation[seen]])
-        out[draw] = logsumexp(log_weights[:, seen] + log_chance(ranges, means), axis=0)
+        out[draw] = np.logaddexp.reduce(log_weights[:, seen] + log_chance(ranges, means))
     return xr.Dataset({"counts": terms})

@@ -92,6 +92,31 @@ def _limit(outermost: list[tuple[float, float] | None]) -> float | None:
     return float(nearest if abs(nearest - slopes[0]) < tolerance else slopes.mean())
 
 
+class Moments(NamedTuple):
+    """Of one quantity in a chain's draws, in each of `BLOCKS` parts."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    """About the mean of all the parts."""
+    draws: int
+
+    @classmethod
+    def of(cls, draws: np.ndarray, controls: np.ndarray) -> list["Moments"]:
+        """Take each column in turn. Those of `controls` have mean zero, and cancel some noise."""
+        halves, noise = (
+            rows[len(rows) % (2 * BLOCKS) :].T.reshape(rows.shape[1], 2 * BLOCKS, -1)
+            for rows in (draws, controls)
+        )
+        means, noise = halves.mean(axis=2).T, noise.mean(axis=2).T
+        variances = halves.var(axis=2).T + (centred := means - means.mean(axis=0)) ** 2
+        means -= noise @ np.linalg.lstsq(noise, centred)[0]
+        pairs = ((rows[::2] + rows[1::2]).T / 2 for rows in (means, variances))
+        return [cls(*column, len(draws)) for column in zip(*pairs, strict=True)]
+
+    def times(self, factor: float) -> "Moments":
+        return Moments(factor * self.mean, factor**2 * self.variance, self.draws)
+
+
 class Link(NamedTuple):
     """An estimate of log Z at the node `end` minus log Z at the node `start`."""
 
@@ -103,24 +128,18 @@ class Link(NamedTuple):
     """How far it may be out in ways that the blocks do not show."""
 
     @classmethod
-    def between(cls, start: int, end: int, before: np.ndarray, after: np.ndarray) -> "Link":
+    def between(cls, start: int, end: int, before: Moments, after: Moments) -> "Link":
         """Integrate along the geometric path, by the trapezium rule with its end correction.
 
-        `before` and `after` hold the log of the end's unnormalised density over the start's, in
+        `before` and `after` are of the log of the end's unnormalised density over the start's, in
         draws from the start and from the end. Its mean is the slope of log Z along the path, and
         its variance is the curvature.
         """
-        (first, bend), (last, last_bend) = block_moments(before), block_moments(after)
+        (first, bend, _), (last, last_bend, _) = before, after
         unexplained = np.mean(last - first - (bend + last_bend) / 2)
         # Draws that hardly vary may have missed a rare event.
-        doubt = np.hypot(unexplained / 4, 2 / min(before.size, after.size))
+        doubt = np.hypot(unexplained / 4, 2 / min(before.draws, after.draws))
         return cls(start, end, (first + last) / 2 + (bend - last_bend) / 12, doubt)
-
-
-def block_moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean in each block, and the mean square about the mean of all."""
-    blocks = draws[draws.size % BLOCKS :].reshape(BLOCKS, -1)
-    return blocks.mean(axis=1), np.mean((blocks - blocks.mean()) ** 2, axis=1)
 
 
 class Solution(NamedTuple):

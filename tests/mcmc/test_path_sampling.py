@@ -5,6 +5,7 @@ from scipy.special import expit
 from pymc_mrf.mcmc.path_sampling import (
     SLOPE_ERROR,
     Link,
+    Moments,
     estimate_mean,
     integrate_network,
     interpolate_convex,
@@ -37,18 +38,26 @@ def test_control_variates_remove_noise_and_the_error_is_honest():
     assert np.sqrt(np.mean((means - 3) ** 2)) == pytest.approx(errors.mean(), rel=5 / np.sqrt(400))
 
 
-def test_a_network_pools_its_paths_and_its_error_is_honest():
+@pytest.mark.parametrize("blur", [100, 0.5], ids=["idle control", "useful control"])
+def test_a_network_pools_its_paths_and_its_error_is_honest(blur):
     """The node (a, b) has the density exp(a x + b y) times a standard normal one."""
     rng, nodes = np.random.default_rng(2), np.array([*np.ndindex(3, 3)]) * 0.7
     pairs = [(i, j) for i in range(9) for j in range(i) if abs(nodes[i] - nodes[j]).sum() < 1]
-    known, scores = np.append(0.0, np.full(8, np.nan)), []
+    known, scores, errors = np.append(0.0, np.full(8, np.nan)), [], []
     for _ in range(200):
-        draws = nodes[:, None] + rng.standard_normal((9, 400, 2))
-        links = [Link.between(i, j, *(draws[[i, j]] @ (nodes[j] - nodes[i]))) for i, j in pairs]
+        noise = rng.standard_normal((9, 400, 2))
+        controls = noise + blur * rng.standard_normal(noise.shape)
+        found = [*map(Moments.of, nodes[:, None] + noise, controls)]
+        links = [
+            Link.between(i, j, *(found[end][int(i - j == 1)].times(-0.7) for end in (i, j)))
+            for i, j in pairs
+        ]
         solution = integrate_network(links, known)
         scores.append((solution.log_z[-1] - nodes[-1] @ nodes[-1] / 2) / solution.errors[-1])
+        errors.append(solution.errors[-1])
     assert abs(np.mean(scores)) < 5 / np.sqrt(200)
     assert np.std(scores) == pytest.approx(np.sqrt(19 / 17), rel=5 / np.sqrt(400))
+    assert (np.mean(errors) < 0.02) == (blur < 1)
 
 
 def test_convex_interpolation_follows_a_kink():

@@ -20,22 +20,24 @@ from pymc_mrf.mcmc.path_sampling import (
     BLOCKS,
     FAR,
     Link,
+    Moments,
     integrate_network,
     interpolate_convex,
 )
 
 TARGET_ERROR = 0.05
-MAX_SWEEPS = 1_000_000
+MAX_SWEEPS = 750_000
 MAX_EDGES = 30_000
 FIRST_VISITS, FIRST_SWEEPS = 30_000_000, 600_000
 """A small graph gets this much work, whatever the target."""
-PILOT_SWEEPS, FEWEST_SWEEPS = 60, 5 * BLOCKS
+PILOT_SWEEPS, FEWEST_SWEEPS = 60, 85
 BURN_IN = 0.05
 ROW_SPACING = 0.25
 """At most, in log k. Rows between whole numbers keep the quadrature exact enough."""
 BODY = 0.9
 """The share of bonds beyond which columns halve the rest."""
-LIKE, CLUSTERS, TOWARDS_FEWER, TOWARDS_MORE = range(4)
+LIKE, CLUSTERS, SURPRISES, SCORES = 0, 1, slice(2, 4), slice(4, 6)
+"""The columns of a node's draws."""
 
 
 class Normaliser(NamedTuple):
@@ -62,19 +64,19 @@ def _remembered(edges: bytes, cap: int) -> Normaliser:
 
 
 def path_sample(edges: Edges, cap: int, rng: np.random.Generator) -> Normaliser:
-    """Double the draws until the error is `TARGET_ERROR`, or they number `MAX_SWEEPS`."""
+    """Add draws until the error is `TARGET_ERROR`, or they number `MAX_SWEEPS`."""
     if cap == 1 or not edges.kind.size:
         grid, at_zero = np.array([0.0, FAR]), edges.size * np.log(np.arange(1, cap + 1))
         return Normaliser(grid, at_zero[:, None] + edges.weight.sum() * grid, np.zeros(cap))
     total = min(FIRST_VISITS // (edges.size + edges.kind.size), FIRST_SWEEPS)
     network = _Network(edges, cap, total // 2, rng)
     total = max(total, 2 * FEWEST_SWEEPS * network.psi.size)
-    while True:
-        network.extend(total)
-        table = network.table()
-        if table.errors.max() <= TARGET_ERROR or total >= MAX_SWEEPS:
-            return table
-        total = min(2 * total, MAX_SWEEPS)
+    room = max(MAX_SWEEPS / total, 1)
+    for growth in np.geomspace(1, room, int(np.ceil(np.log(room))) + 1):
+        network.extend(int(growth * total))
+        if (table := network.table()).errors.max() <= TARGET_ERROR:
+            break
+    return table
 
 
 def log_bond_weight(weights: np.ndarray, psi: float | np.ndarray) -> np.ndarray:
@@ -99,18 +101,19 @@ class _Network:
         """Return draws whose last two columns are the log density ratios to the next rows."""
         row, column = node
         if not column:
-            return self.chains[node].run(self.k[row], 0.0, sweeps)
+            return self.chains[node].run(
+                self.k[row], 0.0, sweeps, np.zeros((self.edges.weights.size, 2))
+            )
         rows = np.clip([row - 1, row + 1, row], 0, self.k.size - 1)
         weights = log_bond_weight(self.edges.weights, self.psi[rows, column])
         table = np.ascontiguousarray(weights[:, :2] - weights[:, 2:])
         draws = self.chains[node].run(self.k[row], self.psi[node], sweeps, table)
-        draws[:, TOWARDS_FEWER:] += np.outer(
-            draws[:, CLUSTERS], np.log(self.k[rows[:2]] / self.k[row])
-        )
+        draws[:, SCORES] += np.outer(draws[:, CLUSTERS], np.log(self.k[rows[:2]] / self.k[row]))
         return draws
 
-    def _kept(self, node: tuple[int, int], what: int) -> np.ndarray:
-        return self.draws[node][int(BURN_IN * len(self.draws[node])) :, what]
+    def _moments(self, node: tuple[int, int]) -> list[Moments]:
+        kept = self.draws[node][int(BURN_IN * len(self.draws[node])) :]
+        return Moments.of(np.column_stack([kept[:, LIKE], kept[:, SCORES]]), kept[:, SURPRISES])
 
     def extend(self, total: int) -> None:
         """Draw at each node in proportion to the noise that a sweep there gives the table."""
@@ -128,17 +131,17 @@ class _Network:
         self._solve()
 
     def _links(self) -> list[Link]:
+        like, to_fewer, to_more = zip(*map(self._moments, self.nodes), strict=True)
+        self.slopes = np.reshape([each.mean.mean() for each in like], self.psi.shape)
         links, width = [], self.psi.shape[1]
-        for number, node in enumerate(self.nodes):
-            row, column = node
+        for at, (row, column) in enumerate(self.nodes):
             if column and row + 1 < self.k.size:
-                ahead = self._kept(node, TOWARDS_MORE)
-                back = self._kept((row + 1, column), TOWARDS_FEWER)
-                links.append(Link.between(number, number + width, ahead, -back))
+                back = to_fewer[at + width].times(-1)
+                links.append(Link.between(at, at + width, to_more[at], back))
             if column + 1 < width and self.k[row] % 1 == 0:
-                step = self.psi[row, column + 1] - self.psi[node]
-                ends = (step * self._kept((row, c), LIKE) for c in (column, column + 1))
-                links.append(Link.between(number, number + 1, *ends))
+                step = self.psi[row, column + 1] - self.psi[row, column]
+                ends = like[at].times(step), like[at + 1].times(step)
+                links.append(Link.between(at, at + 1, *ends))
         return links
 
     def _solve(self) -> None:
@@ -153,7 +156,7 @@ class _Network:
     def table(self) -> Normaliser:
         theta, errors = (values.reshape(self.psi.shape) for values in self.solution[:2])
         whole, total = np.flatnonzero(self.k % 1 == 0), self.edges.weight.sum()
-        slopes = np.reshape([self._kept(node, LIKE).mean() for node in self.nodes], theta.shape)
+        slopes = self.slopes
         slopes[:, 0], slopes[:, -1] = total / self.k, total
         eighths = np.linspace(self.psi[whole, :-1], self.psi[whole, 1:], 9)
         grid = np.append(np.unique(eighths.astype(np.float32)), FAR * self.psi.max())

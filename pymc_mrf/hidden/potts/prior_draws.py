@@ -24,7 +24,7 @@ class PriorChain:
     def run(self, k: float, psi: float, sweeps: int, table: np.ndarray | None = None) -> np.ndarray:
         """Return the rows of `sweep_prior`."""
         table = np.zeros((self._edges.weights.size, 0)) if table is None else table
-        rows = np.zeros((sweeps, 2 + table.shape[1]))
+        rows = np.zeros((sweeps, 4 + table.shape[1]))
         batch = 1 + VISITS_PER_CALL // (self._edges.size + self._edges.kind.size)
         for start in range(0, sweeps, batch):
             sweep_prior(self._handle, float(k), float(psi), table, rows[start : start + batch])

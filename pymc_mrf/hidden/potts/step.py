@@ -52,10 +52,7 @@ def _neighbours(edges: Edges) -> Neighbours:
 
 class PottsRun(RegionRun):
     prefix = "potts"
-
-    @property
-    def unit(self) -> int:
-        return 8
+    fewest_sweeps = 4
 
     def load(self) -> None:
         plan, regions = self.plan, self.regions
@@ -69,8 +66,8 @@ class PottsRun(RegionRun):
 
     def sweep(self, count: int) -> None:
         # Short calls let Ctrl-C through on a large map.
-        for _ in range(self.unit):
-            sweep(self.handle, count // self.unit)
+        for _ in range(count):
+            sweep(self.handle, 1)
 
 
 class PottsClusterStep(RegionStep):

@@ -70,6 +70,8 @@ class RegionRun:
     """One chain. A subclass packs its record in `load`, and moves it in `sweep`."""
 
     prefix: ClassVar[str]
+    fewest_sweeps: ClassVar[int]
+    """In a draw."""
     leniency: ClassVar[float] = 1
     """Multiplies the autocorrelation time that warm-up tolerates in a chain of the usual length."""
     warmup: Warmup
@@ -79,19 +81,14 @@ class RegionRun:
         self, plan: Any, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
     ) -> None:
         self.plan, self.point, self.rng = plan, point, rng
-        first = Warmup(tune, int(self.leniency * draws)), self.first_tuning()
-        self.warmup, self.tuning = deepcopy(learnt) or first
+        warmup = Warmup(tune, int(self.leniency * draws), sweeps=self.fewest_sweeps)
+        self.warmup, self.tuning = deepcopy(learnt) or (warmup, self.first_tuning())
         self.jumps = np.zeros(2)
         self.regions, self.psi = plan.regions(point, rng), plan.psi(point)
         self.check_start()
         if learnt is None and np.all(self.regions.levels == 1):
             self.disperse()
         self.load()
-
-    @property
-    def unit(self) -> int:
-        """The sweeps that the warm-up counts as one."""
-        raise NotImplementedError
 
     def first_tuning(self) -> Any:
         return None
@@ -151,7 +148,7 @@ class RegionRun:
             self.load()
 
     def draw(self) -> None:
-        self.sweep(self.unit * self.warmup.sweeps)
+        self.sweep(self.warmup.sweeps)
         self.plan.reader.write(self.regions.slopes.value, self.point)
 
     def tune(self) -> None:
@@ -181,7 +178,7 @@ class RegionRun:
     def stats(self) -> Mapping[str, float]:
         return {
             f"{self.prefix}_jump_rate": self.jumps[1] / max(self.jumps[0], 1),
-            f"{self.prefix}_sweeps": self.unit * self.warmup.sweeps,
+            f"{self.prefix}_sweeps": self.warmup.sweeps,
         }
 
     def snapshot(self) -> Any:

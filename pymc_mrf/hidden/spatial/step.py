@@ -1,7 +1,7 @@
 """`SpatialMixtureStep`, the step of a spatial mixture."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pymc.step_methods import STEP_METHODS
@@ -12,14 +12,22 @@ from scipy.special import ndtri
 from pymc_mrf.hidden.regions.run import RegionPlan, RegionRun, RegionStep
 from pymc_mrf.hidden.spatial.distribution import FAMILY
 from pymc_mrf.hidden.spatial.moves.fields import GAIN, INFORMATION, RIDGE
-from pymc_mrf.hidden.spatial.moves.state import FieldPrior, Mixture, Work
+from pymc_mrf.hidden.spatial.moves.solving import factorise
+from pymc_mrf.hidden.spatial.moves.state import FieldPrior, Mass, Mixture, Work
 from pymc_mrf.hidden.spatial.moves.sweep import MOVES, pad, sweep
 from pymc_mrf.mcmc.compiled import pack
-from pymc_mrf.mcmc.sparse import Cholesky
 from pymc_mrf.mcmc.step import Point, Run
 
-RIDGE_SHARE = 0.2
-"""Of the data's information, in the mass matrix. Less than all lets broad patterns move further."""
+
+class Stride(NamedTuple):
+    length: float
+    """Of a trajectory."""
+    ridge_share: float
+    """Of the data's information, in the mass matrix. Less lets broad patterns move further."""
+
+
+# Under a softmax, k waits for a level's field to sink or rise over a whole patch.
+SOFTMAX, GROUPED = Stride(4.0, 0.05), Stride(1.8, 0.2)
 
 
 class MixturePlan(RegionPlan):
@@ -27,26 +35,21 @@ class MixturePlan(RegionPlan):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        law = self.laws["fields"]
+        law, self.stride = self.laws["fields"], GROUPED if "cuts" in self.names else SOFTMAX
         self.laplacian, self.mean_sd = sparse.csr_array(laplacian(law.adjacency)), law.mean_sd
         self.component = connected_components(law.adjacency, directed=False)[1].astype(np.uint32)
         self.sizes = np.bincount(self.component).astype(float)
 
-    def factor(self, diagonal: np.ndarray, cholesky: Cholesky | None = None) -> Cholesky:
-        matrix = self.laplacian + sparse.diags_array(diagonal)
-        cholesky = cholesky or Cholesky(matrix)
-        cholesky.factorise(matrix)
-        return cholesky
-
     def field_prior(self) -> FieldPrior:
-        held, rows = np.zeros(self.component.size), self.laplacian
+        held = np.zeros(self.component.size)
         held[np.unique(self.component, return_index=True)[1]] = 1
-        stored = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data
-        components = self.component, self.sizes, self.mean_sd, np.zeros(self.sizes.size)
-        return FieldPrior._make([*stored, *components, self.factor(held).factor])
+        colouring = factorise(self.laplacian + sparse.diags_array(held))[0]
+        means = np.zeros(self.sizes.size)
+        return FieldPrior(self.component, self.sizes, self.mean_sd, means, colouring)
 
-    def mass_diagonal(self, ridge: float) -> np.ndarray:
-        return np.asarray(ridge + 1 / (self.sizes[self.component] * self.mean_sd**2))
+    def mass(self, ridge: float) -> Mass:
+        diagonal = ridge + 1 / (self.sizes[self.component] * self.mean_sd**2)
+        return Mass(diagonal, *factorise(self.laplacian + sparse.diags_array(diagonal)))
 
     def begin(
         self, point: Point, rng: np.random.Generator, tune: int, draws: int, learnt: Any
@@ -56,20 +59,16 @@ class MixturePlan(RegionPlan):
 
 class MixtureRun(RegionRun):
     prefix = "spatial_mixture"
-    leniency = 1.75  # Sweeps are dear, and only k and a few risks are slow.
-
-    @property
-    def unit(self) -> int:
-        # A softmax switches between sets of levels too seldom for a short warm-up to notice.
-        return 2 if "cuts" in self.plan.names else 6
+    fewest_sweeps = 2
+    leniency = 1.5  # Sweeps are dear, and only k and a few risks are slow.
 
     def first_tuning(self) -> np.ndarray:
-        return np.array([0.2, 0.0, 0.5, 0.1])
+        length, share = self.plan.stride
+        return np.array([0.2, 0.0, 0.5, 0.5 * share, length])
 
     @cached_property
-    def _factors(self) -> tuple[FieldPrior, Cholesky]:
-        plan = self.plan
-        return plan.field_prior(), plan.factor(plan.mass_diagonal(self.tuning[RIDGE]))
+    def _factors(self) -> tuple[FieldPrior, Mass]:
+        return self.plan.field_prior(), self.plan.mass(self.tuning[RIDGE])
 
     @property
     def _fields_and_cuts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +94,7 @@ class MixtureRun(RegionRun):
         shapes: list[Any] = [
             (2, cap),
             cuts.size,
-            *[fields.shape] * 3,
+            *[fields.shape] * 4,
             *[(cap, size)] * 3,
             size,
             size,
@@ -103,7 +102,7 @@ class MixtureRun(RegionRun):
         ]
         bounds = np.array([law.lower, law.upper] if law else [], float)
         state = self.regions, bool(cuts.size), self.psi, bounds, fields, cuts
-        tools = prior, mass.factor, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
+        tools = prior, mass, Work(*map(np.zeros, shapes)), self.plan.moves, self.tuning
         self.handle = pack(Mixture(*state, *tools, self.jumps))
 
     def sweep(self, count: int) -> None:
@@ -118,8 +117,9 @@ class MixtureRun(RegionRun):
         self.draw()
         tuning[GAIN] = 0
         if self.warmup.advance(self.probe())[1]:
-            tuning[RIDGE] = RIDGE_SHARE * tuning[INFORMATION]
-            self.plan.factor(self.plan.mass_diagonal(tuning[RIDGE]), self._factors[1])
+            tuning[RIDGE] = self.plan.stride.ridge_share * tuning[INFORMATION]
+            self._factors = self._factors[0], self.plan.mass(tuning[RIDGE])
+            self.load()
 
 
 class SpatialMixtureStep(RegionStep):

@@ -109,9 +109,9 @@ def test_calibration_by_simulation(kind):
             quantities(truth)[4:][rows.region]
         )
         below, true = 0, quantities(truth)
-        run.sweep(8 * run.unit)
+        run.sweep(8 * run.fewest_sweeps)
         for _ in range(kept):
-            run.sweep(2 * run.unit)
+            run.sweep(2 * run.fewest_sweeps)
             run.draw()
             below += quantities(run.point) < true
         ranks.append(below)

@@ -13,6 +13,9 @@ from pymc_mrf.mcmc.compiled import inlined, kernel
 
 Index = np.uint32
 BONDS, CLUSTERS = range(2)
+_GOLDEN, _FIRST, _SECOND = map(
+    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
 
 
 class Edges(NamedTuple):
@@ -49,14 +52,28 @@ class Clusters(NamedTuple):
     fresh: np.ndarray
     """Each cluster's next colour."""
     counts: np.ndarray
+    uniform: np.ndarray
     rng: np.random.Generator
 
     @classmethod
     def of(cls, edges: Edges, colour: np.ndarray, rng: np.random.Generator) -> "Clusters":
         chance, tally = np.zeros((2, edges.weights.size))
-        bonds, cluster = np.zeros(edges.kind.size + 1, Index), np.zeros(edges.size, Index)
-        counts = np.zeros(2, np.int64)
-        return cls(edges, colour, chance, bonds, tally, cluster, colour.copy(), counts, rng)
+        bonds = np.zeros(edges.kind.size + 1, Index)
+        clusters = np.zeros(edges.size, Index), colour.copy(), np.zeros(2, np.int64)
+        uniform = np.zeros(max(edges.kind.size, edges.size))
+        return cls(edges, colour, chance, bonds, tally, *clusters, uniform, rng)
+
+
+@kernel
+def draw_uniform(c: Clusters, count: int) -> np.ndarray:
+    """Return uniform numbers by SplitMix64 from a random seed. Unlike `rng`, it is vectorised."""
+    seed, out = np.uint64(c.rng.random() * 2.0**64), c.uniform[:count]
+    for i in range(count):
+        z = seed + np.uint64(i) * _GOLDEN
+        z = (z ^ (z >> np.uint64(30))) * _FIRST
+        z = (z ^ (z >> np.uint64(27))) * _SECOND
+        out[i] = np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return out
 
 
 @kernel
@@ -66,31 +83,33 @@ def set_interaction(c: Clusters, psi: float) -> None:
 
 
 @kernel
-def draw_bonds(c: Clusters, resting: int) -> float:
-    """Draw the bonds given the colours, and return the weight of the edges that could be bonds.
+def draw_bonds(c: Clusters, resting: int) -> tuple[float, float]:
+    """Draw the bonds given the colours.
 
     Those of the colour `resting` stay as they are. It stands for the fraction in a k that is not
-    whole (Chayes and Machta's algorithm).
+    whole (Chayes and Machta's algorithm). Return the weight of the edges that could be bonds, and
+    the number of new bonds less its expectation.
     """
     left, right, kinds, weights = c.edges.left, c.edges.right, c.edges.kind, c.edges.weights
-    colour, bonds, chance, rng = c.colour, c.bonds, c.chance, c.rng
+    colour, bonds, chance, uniform = c.colour, c.bonds, c.chance, draw_uniform(c, left.size)
     # The lists grow by sums, since branches on random tests would be mispredicted.
     count = 0
-    for i in range(c.counts[BONDS]):
+    for i in range(c.counts[BONDS] * (resting >= 0)):
         edge = bonds[np.uint64(count)] = bonds[i]
         count += colour[left[edge]] == resting
-    end, like = count, 0.0
+    end, like, expected = count, 0.0, float(count)
     for edge in range(left.size):
         bonds[np.uint64(end)] = edge
         end += (colour[left[edge]] == colour[right[edge]]) & (colour[left[edge]] != resting)
     for i in range(count, end):
         edge = bonds[np.uint64(count)] = bonds[np.uint64(i)]
         like += weights[kinds[edge]]
-        count += rng.random() < chance[kinds[edge]]
+        expected += chance[kinds[edge]]
+        count += uniform[np.uint64(i)] < chance[kinds[edge]]
     c.counts[BONDS] = count
     _tally(c)
     _find_clusters(c)
-    return like
+    return like, count - expected
 
 
 @inlined
@@ -147,18 +166,33 @@ def add_bond_scores(c: Clusters, table: np.ndarray, out: np.ndarray) -> None:
                 out[j] += bonds * table[kind, j]
 
 
+@inlined
+def _expected_like(c: Clusters, k: float) -> float:
+    """Return the mean, over the clusters' colours, of the weight that could be bonds."""
+    left, right, kinds, weights = c.edges.left, c.edges.right, c.edges.kind, c.edges.weights
+    cluster, inside, total = c.cluster, 0.0, 0.0
+    for edge in range(left.size):
+        inside += weights[kinds[edge]] * (cluster[left[edge]] == cluster[right[edge]])
+        total += weights[kinds[edge]]
+    return int(k) / k * (inside + (total - inside) / k)
+
+
 @kernel
 def sweep_prior(c: Clusters, k: float, psi: float, table: np.ndarray, out: np.ndarray) -> None:
     """Make a sweep for each row of `out`, which starts at zero.
 
-    A row gets the weight of like-coloured edges, the number of clusters, and the bonds' scores.
+    A row gets the weight of like-coloured edges, the number of clusters, the surprises in the
+    number of bonds and in that weight, which have mean zero, and then the bonds' scores.
     """
     set_interaction(c, psi)
-    fresh, rng = c.fresh, c.rng
+    fresh, resting, foreseen = c.fresh, int(k) if k % 1 else -1, 0.0
     for row in range(len(out)):
-        out[row, 0] = draw_bonds(c, int(k))
+        out[row, 0], out[row, 2] = draw_bonds(c, resting)
+        out[row, 3] = out[row, 0] - foreseen if row else 0.0
         out[row, 1] = c.counts[CLUSTERS]
-        add_bond_scores(c, table, out[row, 2:])
-        for cluster in range(c.counts[CLUSTERS]):
-            fresh[cluster] = int(k * rng.random())
+        foreseen = _expected_like(c, k)
+        add_bond_scores(c, table, out[row, 4:])
+        uniform = draw_uniform(c, c.counts[CLUSTERS])
+        for cluster in range(uniform.size):
+            fresh[cluster] = int(k * uniform[cluster])
         paint(c)

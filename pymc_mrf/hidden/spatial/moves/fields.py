@@ -1,11 +1,15 @@
-"""Moves of a spatial mixture's fields, with the allocation summed out."""
+"""Moves of a spatial mixture's fields, with the allocation summed out.
+
+A trajectory follows the Gaussian whose precision is the mass matrix exactly, as a rotation, and is
+kicked by the rest of the posterior. So the many rough patterns that no count sees add no error.
+"""
 
 import numpy as np
 
 from pymc_mrf.hidden.regions.counts import accept
+from pymc_mrf.hidden.spatial.moves.solving import draw_fields, substitute
 from pymc_mrf.hidden.spatial.moves.state import (
     Mixture,
-    add_field_prior,
     add_likelihood_gradient,
     cut_scale,
     draw_field,
@@ -14,13 +18,12 @@ from pymc_mrf.hidden.spatial.moves.state import (
     mix,
     set_weights,
 )
-from pymc_mrf.mcmc.banded import add_scaled, colour, dot, pull_back
+from pymc_mrf.mcmc.banded import add_scaled, dot
 from pymc_mrf.mcmc.compiled import inlined, kernel
 
-STEP_SIZE, GAIN, INFORMATION, RIDGE = range(4)
+STEP_SIZE, GAIN, INFORMATION, RIDGE, LENGTH = range(5)
 """The entries of `tuning`. The mass matrix adds RIDGE, an earlier INFORMATION, to the prior's."""
-TRAJECTORY = 1.8
-MAX_STEPS = 40
+MAX_STEPS = 60
 ACCEPTANCE = 0.7
 
 
@@ -31,13 +34,28 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
+def _add_remainder(s: Mixture, field: np.ndarray, gradient: np.ndarray) -> float:
+    """Return the log of a field's prior over the mass matrix's Gaussian, and add its gradient."""
+    prior, diagonal, total = s.prior, s.mass.diagonal, 0.0
+    find_means(prior, field)
+    means, component = prior.means, prior.component
+    for c in range(means.size):
+        means[c] /= prior.mean_sd**2 * prior.sizes[c]
+    for i in range(field.size):
+        pull = diagonal[i] * field[i] - means[component[i]]
+        gradient[i] += pull
+        total += 0.5 * pull * field[i]
+    return total
+
+
+@kernel
 def log_density(s: Mixture, fields: np.ndarray, learn: bool) -> float:
-    """Return the fields' log posterior up to a constant, and fill in its gradient."""
+    """Return the fields' log posterior over that Gaussian, and fill in its gradient."""
     k, w, tuning = s.regions.k[0], s.work, s.tuning
     count = field_count(s, k)
     set_weights(s, fields, s.cuts, k, s.psi[0])
     total = mix(w, k)
-    w.gradient[:count] = 0.0
+    w.gradient[:count].fill(0.0)
     add_likelihood_gradient(s, k)
     if learn:
         squares = 0.0
@@ -45,19 +63,29 @@ def log_density(s: Mixture, fields: np.ndarray, learn: bool) -> float:
             squares = max(squares, dot(w.gradient[j], w.gradient[j]))
         tuning[INFORMATION] += tuning[GAIN] / 4 * (squares / w.spare.size - tuning[INFORMATION])
     for j in range(count):
-        total += add_field_prior(s.prior, fields[j], w.gradient[j])
+        total += _add_remainder(s, fields[j], w.gradient[j])
     return total
 
 
 @kernel
 def _kick(s: Mixture, count: int, time: float) -> float:
-    """Push the whitened momentum, and return its energy."""
-    w, energy = s.work, 0.0
+    """Push the velocity, and return the gain in its energy."""
+    w, gain = s.work, 0.0
+    substitute(s.mass.inverse, w.gradient[:count], w.push)
     for j in range(count):
-        pull_back(s.mass, w.gradient[j])
-        add_scaled(time, w.gradient[j], w.momentum[j])
-        energy += dot(w.momentum[j], w.momentum[j]) / 2
-    return energy
+        velocity, gradient, push = w.velocity[j], w.gradient[j], w.push[j]
+        for i in range(velocity.size):
+            gain += gradient[i] * (velocity[i] + time / 2 * push[i])
+            velocity[i] += time * push[i]
+    return time * gain
+
+
+@inlined
+def _turn(field: np.ndarray, velocity: np.ndarray, angle: float) -> None:
+    cos, sin = np.cos(angle), np.sin(angle)
+    for i in range(field.size):
+        value, speed = field[i], velocity[i]
+        field[i], velocity[i] = cos * value + sin * speed, cos * speed - sin * value
 
 
 @kernel
@@ -65,23 +93,19 @@ def move_fields(s: Mixture) -> None:
     """Move all the fields in use along one Hamiltonian trajectory."""
     w, rng, tuning, count = s.work, s.regions.rng, s.tuning, field_count(s, s.regions.k[0])
     size = tuning[STEP_SIZE] * (0.6 + 0.6 * rng.random())
-    steps = min(int(TRAJECTORY / size) + 1, MAX_STEPS)
-    ratio = 0.0
+    # With kicks of this size, a pattern that nothing holds moves in an exact straight line.
+    steps, half = min(int(tuning[LENGTH] / size) + 1, MAX_STEPS), np.tan(size / 2)
     for j in range(count):
         copy(s.fields[j], w.new_fields[j])
-        for i in range(w.spare.size):
-            w.momentum[j, i] = rng.standard_normal()
-        ratio += dot(w.momentum[j], w.momentum[j]) / 2
-    ratio -= log_density(s, w.new_fields, tuning[GAIN] > 0.0)
-    value = energy = _kick(s, count, size / 2)
+    draw_fields(s.mass.colouring, w.velocity[:count], rng)
+    value = log_density(s, w.new_fields, tuning[GAIN] > 0.0)
+    ratio = -value - _kick(s, count, half)
     for step in range(steps):
         for j in range(count):
-            copy(w.momentum[j], w.spare)
-            colour(s.mass, w.spare)
-            add_scaled(size, w.spare, w.new_fields[j])
+            _turn(w.new_fields[j], w.velocity[j], size)
         value = log_density(s, w.new_fields, False)
-        energy = _kick(s, count, size if step < steps - 1 else size / 2)
-    ratio += value - energy
+        ratio -= _kick(s, count, 2 * half if step < steps - 1 else half)
+    ratio += value
     if accept(ratio, rng):
         for j in range(count):
             copy(w.new_fields[j], s.fields[j])

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_mrf.hidden.regions.counts import Regions
-from pymc_mrf.mcmc.banded import colour
+from pymc_mrf.hidden.spatial.moves.solving import Substitution, draw_fields
 from pymc_mrf.mcmc.compiled import exp, inlined, kernel
-from pymc_mrf.mcmc.sparse import SparseFactor
 
 LOGISTIC_VARIANCE = np.pi**2 / 3
 TINY = 1e-150
@@ -20,16 +19,20 @@ MAX_LOG_ODDS = 300.0
 class FieldPrior(NamedTuple):
     """A unit intrinsic field, whose mean in each component is normal."""
 
-    starts: np.ndarray
-    columns: np.ndarray
-    entries: np.ndarray
-    """These three hold the scaled graph's Laplacian by rows."""
     component: np.ndarray
     sizes: np.ndarray
     mean_sd: float
     means: np.ndarray
-    held: SparseFactor
-    """The factor of the Laplacian with one region of each component held."""
+    held: Substitution
+    """Colours noise by the scaled graph's Laplacian, with one region of each component held."""
+
+
+class Mass(NamedTuple):
+    """The fields' mass matrix, which is that Laplacian plus `diagonal`."""
+
+    diagonal: np.ndarray
+    colouring: Substitution
+    inverse: Substitution
 
 
 class Work(NamedTuple):
@@ -37,8 +40,10 @@ class Work(NamedTuple):
     """The log levels, and in a second row those proposed."""
     new_cuts: np.ndarray
     new_fields: np.ndarray
-    momentum: np.ndarray
+    velocity: np.ndarray
     gradient: np.ndarray
+    push: np.ndarray
+    """The gradient over the mass matrix."""
     likelihood: np.ndarray
     """Of each level in each region, over the greatest there."""
     weights: np.ndarray
@@ -59,7 +64,7 @@ class Mixture(NamedTuple):
     fields: np.ndarray
     cuts: np.ndarray
     prior: FieldPrior
-    mass: SparseFactor
+    mass: Mass
     work: Work
     moves: np.ndarray
     tuning: np.ndarray
@@ -93,31 +98,12 @@ def find_means(prior: FieldPrior, field: np.ndarray) -> None:
 
 @kernel
 def draw_field(prior: FieldPrior, field: np.ndarray, rng: np.random.Generator) -> None:
-    for i in range(field.size):
-        field[i] = rng.standard_normal()
-    colour(prior.held, field)
+    draw_fields(prior.held, field[None, :], rng)
     find_means(prior, field)
     for c in range(prior.means.size):
         prior.means[c] -= prior.mean_sd * rng.standard_normal()
     for i in range(field.size):
         field[i] -= prior.means[prior.component[i]]
-
-
-@kernel
-def add_field_prior(prior: FieldPrior, field: np.ndarray, gradient: np.ndarray) -> float:
-    """Return the log prior up to a constant, and add its gradient."""
-    find_means(prior, field)
-    means, starts, columns, entries = prior.means, prior.starts, prior.columns, prior.entries
-    for c in range(means.size):
-        means[c] /= prior.mean_sd**2 * prior.sizes[c]
-    total = 0.0
-    for i in range(field.size):
-        pull = means[prior.component[i]]
-        for entry in range(starts[i], starts[i + 1]):
-            pull += entries[entry] * field[columns[entry]]
-        gradient[i] -= pull
-        total -= 0.5 * pull * field[i]
-    return total
 
 
 @kernel
