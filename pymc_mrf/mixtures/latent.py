@@ -13,8 +13,13 @@ from pymc_mrf.mixtures.elementwise import likelihood_by_entry
 from pymc_mrf.mixtures.moves import latent as moves
 from pymc_mrf.mixtures.moves.gibbs import renew
 from pymc_mrf.mixtures.moves.sweep import jump_and_allocate, publish
-from pymc_mrf.mixtures.runs import MixturePlan, MixtureRun
+from pymc_mrf.mixtures.runs import OVERHEAD, MixturePlan, MixtureRun
 
+DRAWS_PER_REFIT = 20
+BLURRED_JUMPS = 32
+"""In a sweep, if no rows are pooled. Pooling buys more of them for the same work."""
+POOL_WIDTH, POOL_RATIO = 0.25, 1.2
+"""Pooled values differ by this many sds of their noise, and by this factor in its variance."""
 quietly = np.errstate(invalid="ignore", over="ignore", divide="ignore")
 
 
@@ -35,36 +40,48 @@ class OwningRun(MixtureRun):
 
     def __init__(self, plan: MixturePlan, point: Point, *arguments: Any) -> None:
         self.point = point
-        cap = point[plan.names["means"]].size
-        self.latent = moves.Latent.of(self.latent_values(plan.owned), cap)
-        self.handle, self.reference = pack(self.latent), self.latent.value.copy()
+        self.values = self.latent_values(plan.owned)
+        self.reference, self.pools = self.values.copy(), np.arange(self.values.size)
         ends = np.cumsum([point[name].size for name in plan.owned])
         self.places = {
             name: slice(end - point[name].size, end)
             for name, end in zip(plan.owned, ends, strict=True)
         }
         super().__init__(plan, point, *arguments)
+        self.pool(self.pools)
+
+    def pool(self, keys: np.ndarray) -> None:
+        """Let the values of equal key share a row in the jumps."""
+        self.pools = np.unique(keys, return_inverse=True)[1]
+        self.latent = moves.Latent.of(self.values, self.state, self.pools)
+        self.handle = pack(self.latent)
+        saving = (self.state.rows + OVERHEAD) / (self.latent.coarse.rows + OVERHEAD)
+        self.blurred_jumps = int(BLURRED_JUMPS * saving)
 
     def read(self, changed: set[str]) -> None:
-        self.latent.value[:] = self.latent_values(self.plan.owned)
+        self.values[:] = self.latent_values(self.plan.owned)
         super().read(changed)
 
     def write(self) -> None:
         publish(self.m, self.v)
         for name, place in self.places.items():
-            self.point[name][:] = self.latent.value[place]
+            self.point[name][:] = self.values[place]
 
     def tune(self) -> None:
         super().tune()
-        self.reference += (self.latent.value - self.reference) * min(3 / self.warmup.done, 1)
+        self.reference += (self.values - self.reference) * min(3 / self.warmup.done, 1)
+        if self.warmup.done % DRAWS_PER_REFIT == 1:
+            grade = np.round(np.log(self.latent.variance) / np.log(POOL_RATIO))
+            width = POOL_WIDTH * POOL_RATIO ** (grade / 2)
+            self.pool(np.round((self.latent.guess - self.location) / width) + 1j * grade)
 
     def snapshot(self) -> Any:
-        return super().snapshot() | {"reference": self.reference.copy()}
+        return super().snapshot() | {"reference": self.reference.copy(), "pools": self.pools}
 
     def resume(self, learnt: Any) -> None:
         super().resume(learnt)
         if learnt["reference"].size == self.reference.size:
-            self.reference[:] = learnt["reference"]
+            self.reference[:], self.pools = learnt["reference"], learnt["pools"]
 
 
 class LatentRun(OwningRun):
@@ -139,7 +156,7 @@ class LatentRun(OwningRun):
 
     def _move_all(self) -> None:
         moves.blur(self.m, self.handle)
-        moves.jump_and_impute(self.m, self.handle, 3 * self.jumps)
+        moves.jump_and_impute(self.m, self.handle, self.blurred_jumps)
         new, log_ratio = self._judge_proposal()
         if not self._keep(new, log_ratio.sum()):
             moves.restore_atoms(self.m, self.handle)

@@ -99,6 +99,8 @@ class MixtureRun:
 
     most_sweeps = MAX_SWEEPS
     sweep_cost = 1
+    leniency = 1.0
+    """Multiplies the autocorrelation time that warm-up tolerates in a chain of the usual length."""
 
     def __init__(
         self,
@@ -117,7 +119,7 @@ class MixtureRun:
         self.jumps = max(JUMPS_PER_SWEEP * size // (self.state.rows + OVERHEAD), JUMPS_PER_SWEEP)
         self.most_sweeps = int(np.clip(MOST_WORK // size, 1, self.most_sweeps))
         least = max(LEAST_WORK, LEAST_CHAIN_WORK // max(draws, 1000)) // (size * self.sweep_cost)
-        self.warmup = Warmup(tune, draws, sweeps=plan.sweeps or max(least, 1))
+        self.warmup = Warmup(tune, int(self.leniency * draws), sweeps=plan.sweeps or max(least, 1))
         self._delta = np.nan
         self._read_prior()
         self._check_start()

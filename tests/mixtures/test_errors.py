@@ -33,7 +33,7 @@ def blurred(move):
 
 def whole_sweep(m, s, latent):
     jump_and_allocate(m, 0)  # ends the sweep that `renew` began
-    moves.sweep(m, s, latent, 1, 4)
+    moves.sweep(m, s, latent, 1, 4, 8)
 
 
 MOVES = {
@@ -89,6 +89,7 @@ def stages(study):
         run = StudyRun(plan, point, rng, 0, 0, None)
         # Poor tuning leaves much for the acceptance tests to correct.
         run.reference[:], run.study.root[:] = 1.0, np.tril(np.full((3, 3), 0.3)) + 0.6 * np.eye(3)
+        run.pool(np.arange(SIZE - KNOWN) % 2)
         for name, move in MOVES.items():
             renew(run.m)
             before = quantities(run)

@@ -24,7 +24,7 @@ from pymc_mrf.mixtures.moves.latent import (
     save_atoms,
     sharpen,
 )
-from pymc_mrf.mixtures.moves.likelihood import add, copy, refresh
+from pymc_mrf.mixtures.moves.likelihood import add, copy, log_likelihood, refresh
 from pymc_mrf.mixtures.moves.special import log
 from pymc_mrf.mixtures.moves.state import Mixture, accepts, gamma, log_mean_prior, set_rate
 from pymc_mrf.mixtures.moves.sweep import jump_and_allocate
@@ -158,9 +158,7 @@ def move_all(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
 @kernel
 def _log_blurred(m: Mixture, s: Study) -> float:
     """Return the terms of a blurred mixture's density that `slide` changes, over log precision."""
-    total, totals, free, lift, prior = 0.0, m.total, m.free, m.lift, s.error_prior
-    for i in range(m.rows):
-        total += free[i] * (log(totals[i]) - lift[i])
+    total, prior = log_likelihood(m), s.error_prior
     for j in range(m.k):
         total += log_mean_prior(m, m.mean[j])
     for j in (LEVEL, SLOPE):
@@ -301,10 +299,10 @@ def move_latent(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
 
 
 @kernel
-def sweep(m: Mixture, s: Study, latent: Latent, sweeps: int, jumps: int) -> None:
+def sweep(m: Mixture, s: Study, latent: Latent, sweeps: int, jumps: int, blurred: int) -> None:
     for _ in range(sweeps):
         renew(m)
-        move_latent(m, s, latent, 2 * jumps)
+        move_latent(m, s, latent, blurred)
         jump_and_allocate(m, jumps)
         redraw_error(m, s)
         move_coefficients(m, s)

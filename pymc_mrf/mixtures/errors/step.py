@@ -13,13 +13,12 @@ from pymc_mrf.mcmc.responses import BINOMIAL, Responses
 from pymc_mrf.mcmc.step import Point
 from pymc_mrf.mixtures.errors.model import Design
 from pymc_mrf.mixtures.errors.moves import Study, sweep
-from pymc_mrf.mixtures.latent import OwningRun
+from pymc_mrf.mixtures.latent import DRAWS_PER_REFIT, OwningRun
 from pymc_mrf.mixtures.runs import MixturePlan
 from pymc_mrf.mixtures.step import MixtureJumps
 
 ERROR_NAMES = ("error_level", "error_slope", "error_precision")
 COEFFICIENT_NAMES = ("level", "slope", "covariate_slope")
-DRAWS_PER_REFIT = 20
 
 
 class StudyStep(MixtureJumps):
@@ -65,7 +64,7 @@ def _start(design: Design, point: Point, rng: np.random.Generator) -> None:
 
 class StudyRun(OwningRun):
     plan: StudyPlan
-    sweep_cost = 7
+    sweep_cost, leniency = 7, 1.5
 
     def __init__(self, plan: StudyPlan, point: Point, *arguments: Any) -> None:
         super().__init__(plan, point, *arguments)
@@ -80,7 +79,8 @@ class StudyRun(OwningRun):
 
     def draw(self) -> None:
         for left in range(self.warmup.sweeps, 0, -self.most_sweeps):
-            sweep(self.m, self.s, self.handle, min(left, self.most_sweeps), self.jumps)
+            counts = min(left, self.most_sweeps), self.jumps, self.blurred_jumps
+            sweep(self.m, self.s, self.handle, *counts)
         self.write()
         error, coefficients = self.study.error, self.study.coefficients
         values = (*error, *coefficients[:2], coefficients[2:])

@@ -3,6 +3,8 @@
 Where each latent value has a likelihood of its own, a normal approximation to that makes the row
 a noisy observation. The value can then be summed out of the jumps along with its label, and drawn
 afresh after them. What the approximation misses decides whether all this is accepted.
+
+Noise smooths the likelihood, so the jumps are made on a coarse copy, in which like rows are pooled.
 """
 
 # The fields of a packed record can be set, unlike those of the tuple that describes it.
@@ -15,8 +17,11 @@ import numpy as np
 from pymc_mrf.mcmc.compiled import kernel
 from pymc_mrf.mixtures.moves.gibbs import allocate
 from pymc_mrf.mixtures.moves.jumps import ODDS, jump
-from pymc_mrf.mixtures.moves.likelihood import copy, refresh
-from pymc_mrf.mixtures.moves.state import Mixture, set_rate
+from pymc_mrf.mixtures.moves.likelihood import copy, log_likelihood, refresh
+from pymc_mrf.mixtures.moves.state import Mixture, accepts, set_prior, set_rate
+
+
+_SHARED = ("mass", "mean", "sigma", "log_sets", "hyperprior", "tried", "accepted")
 
 
 class Latent(NamedTuple):
@@ -29,13 +34,24 @@ class Latent(NamedTuple):
     """The masses, means and sigmas to go back to."""
     saved_k: int
     saved_rate: float
+    pool: np.ndarray
+    """The row of `coarse` for each row of the mixture."""
+    coarse: Mixture
+    """It shares the mixture's arrays of atoms."""
 
     @classmethod
-    def of(cls, value: np.ndarray, cap: int) -> "Latent":
-        value = np.array(value, float)
-        return cls(
-            value, value.copy(), value.copy(), np.ones(value.size), np.zeros((3, cap + 2)), 0, 1.0
+    def of(cls, value: np.ndarray, m: Mixture, pools: np.ndarray) -> "Latent":
+        """`pools` numbers the group of each value, from zero."""
+        seen = m.rows - value.size
+        pool = np.append(np.arange(seen), seen + pools).astype(np.uint32)
+        centre, half, copies = (
+            np.bincount(pool, c[: m.rows]) for c in (m.centre, m.blur, m.copies)
         )
+        centre /= np.bincount(pool)
+        coarse = Mixture.on(centre, half, copies, centre.size - seen, m.cap, m.is_process, m.rng)
+        coarse = coarse._replace(noisy=True, **{name: getattr(m, name) for name in _SHARED})
+        rows = value, value.copy(), value.copy(), np.ones(value.size)
+        return cls(*rows, np.zeros((3, m.cap + 2)), 0, 1.0, pool, coarse)
 
 
 @kernel
@@ -90,8 +106,39 @@ def restore_atoms(m: Mixture, latent: Latent) -> None:
 
 
 @kernel
+def _coarsen(m: Mixture, latent: Latent) -> None:
+    """Give the coarse copy the atoms, and the mean of each pool of blurred rows."""
+    c, pool, seen = latent.coarse, latent.pool, m.rows - latent.value.size
+    c.k, c.held = m.k, m.held
+    set_prior(c, m.concentration, m.location, m.spread, m.shape, m.rate)
+    centre, variance, free = c.centre, c.blur, c.free
+    free.fill(0.0)
+    for i in range(m.rows):
+        free[pool[i]] += m.free[i]
+    centre[seen : c.rows].fill(0.0)
+    variance[seen : c.rows].fill(0.0)
+    for i in range(seen, m.rows):
+        centre[pool[i]] += m.centre[i]
+        variance[pool[i]] += m.blur[i]
+    for i in range(seen, c.rows):
+        centre[i] /= c.copies[i]
+        variance[i] /= c.copies[i]
+    refresh(c)
+
+
+@kernel
 def jump_and_impute(m: Mixture, latent: Latent, jumps: int) -> None:
     """Propose new atoms and values together. If they are refused, call `restore_atoms`."""
+    coarse = latent.coarse
     save_atoms(m, latent)
-    jump(m, jumps, ODDS)
+    _coarsen(m, latent)
+    before = log_likelihood(m) - log_likelihood(coarse)
+    jump(coarse, jumps, ODDS)
+    m.k = coarse.k
+    set_rate(m, coarse.rate)
+    refresh(m)
+    refresh(coarse)
+    if not accepts(m, log_likelihood(m) - log_likelihood(coarse) - before):
+        restore_atoms(m, latent)
+        refresh(m)
     impute(m, latent)

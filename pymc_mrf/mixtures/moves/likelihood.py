@@ -82,6 +82,15 @@ def _least_fall(m: Mixture, i: int) -> float:
 
 
 @kernel
+def log_likelihood(m: Mixture) -> float:
+    """Of the free values, up to a constant."""
+    result, total, free, lift = 0.0, m.total, m.free, m.lift
+    for i in range(m.rows):
+        result += free[i] * (log(total[i]) - lift[i])
+    return result
+
+
+@kernel
 def log_likelihood_ratio(m: Mixture) -> float:
     """Compare the `proposed` totals with the current ones."""
     proposed, total, free = m.proposed, m.total, m.free
