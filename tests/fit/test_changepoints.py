@@ -64,15 +64,24 @@ def test_few_events_allow_no_change(events):
     plt.close(fit.plot().get_viz("figure"))
 
 
-def test_huge_counts_place_a_change_inside_its_period():
+def huge_counts():
     exposure = np.linspace(1, 2, 20)
     rates = np.r_[np.full(8, 1e6), 1.7e6, np.full(11, 2e6)]
     counts = np.random.default_rng(1).poisson(rates * exposure)
-    fit = mrf.fit_changepoints(
-        np.arange(1990, 2010), counts=counts, exposure=exposure, random_seed=1
-    )
+    return {"times": np.arange(1990, 2010), "counts": counts, "exposure": exposure}
+
+
+def test_huge_counts_place_a_change_inside_its_period():
+    fit = mrf.fit_changepoints(**huge_counts(), random_seed=1)
     assert fit.change_probability(1998.29, 1998.31) > 0.99
     np.testing.assert_allclose(fit.intensity([1992, 2005]), [1e6, 2e6], rtol=0.002)
+
+
+@pytest.mark.filterwarnings("ignore:The chains may not")
+def test_no_chain_keeps_several_changes_inside_one_period_of_huge_counts():
+    """Such changes die only if their latent counts are proposed as widely as the prior has them."""
+    fit = mrf.fit_changepoints(**huge_counts(), chains=20, tune=100, draws=20, random_seed=1)
+    assert fit.idata["posterior/k"].min("draw").max() < 3
 
 
 def test_a_brief_burst_among_many_events_is_found():

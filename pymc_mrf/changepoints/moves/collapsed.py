@@ -4,6 +4,8 @@ A change inside a period comes with a latent count: how many of the period's eve
 Given those counts the heights are conjugate, as they are for exact times.
 """
 
+from math import lgamma
+
 import numpy as np
 
 from pymc_mrf.changepoints.moves.heights import draw_height_prior, draw_heights
@@ -34,6 +36,26 @@ def _propose(steps: Steps, knot: Knot, rank: float) -> None:
     place(steps.events, knot, lower + (scaled - cell) * (upper - lower))
 
 
+@inlined
+def _log_beta(a: float, b: float) -> float:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+@kernel
+def _allocate_freely(
+    steps: Steps, knot: Knot, first: float, last: float, flat: float, fresh: bool
+) -> float:
+    """As `_allocate`, for two steps inside one period. Only the prior tells their heights apart."""
+    if not 0.0 < flat < 1.0:
+        return np.nan
+    a, b = steps.values.shape[0] / (2.0 - 2.0 * flat), steps.values.shape[0] / (2.0 * flat)
+    if fresh:
+        knot.events = first + steps.rng.binomial(int(last - first), steps.rng.beta(a, b))
+    early, late = knot.events - first, last - knot.events
+    proposed = _log_beta(a + early, b + late) - _log_beta(a, b)
+    return early * np.log(flat) + late * np.log1p(-flat) - proposed
+
+
 @kernel
 def _allocate(steps: Steps, left: Knot, knot: Knot, right: Knot, fresh: bool) -> float:
     """Share a period's events between the two sides of `knot`, if it is `fresh`.
@@ -49,13 +71,13 @@ def _allocate(steps: Steps, left: Knot, knot: Knot, right: Knot, fresh: bool) ->
     since = max(left.exposure, events.exposure[period])
     until = min(right.exposure, events.exposure[period + 1])
     count, flat = last - first, (knot.exposure - since) / (until - since)
+    if since == left.exposure and until == right.exposure:
+        return _allocate_freely(steps, knot, first, last, flat, fresh)
     # What each side would expect from its rate outside this period.
     shape, rate = steps.values.shape[0] + 0.5, steps.values.rate[0]
     early = (shape + first - left.events) / (rate + since - left.exposure) * (knot.exposure - since)
     late = (shape + right.events - last) / (rate + right.exposure - until) * (until - knot.exposure)
-    if since == left.exposure and until == right.exposure:
-        early, late = flat, 1.0 - flat
-    elif since == left.exposure:
+    if since == left.exposure:
         early = max(count - late, flat * np.sqrt(count))
     elif until == right.exposure:
         late = max(count - early, (1.0 - flat) * np.sqrt(count))
