@@ -86,7 +86,7 @@ class OwningRun(MixtureRun):
 
 class LatentRun(OwningRun):
     plan: LatentPlan
-    most_sweeps, sweep_cost = 30, 30
+    most_sweeps, sweep_cost, leniency = 30, 30, 1.0
 
     @quietly
     def draw(self) -> None:

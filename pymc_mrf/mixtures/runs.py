@@ -99,7 +99,7 @@ class MixtureRun:
 
     most_sweeps = MAX_SWEEPS
     sweep_cost = 1
-    leniency = 1.0
+    leniency = 1.5
     """Multiplies the autocorrelation time that warm-up tolerates in a chain of the usual length."""
 
     def __init__(

@@ -12,6 +12,7 @@ from scipy import stats
 
 import pymc_mrf as mrf
 from pymc_mrf.fit import mixture as fitting
+from tests.checks import INTERPRETED
 from tests.mixtures.cases import assert_same_means
 
 LABEL = "cost ($) <b>a_b$"
@@ -188,7 +189,8 @@ def test_no_data_give_the_prior_and_prior_draws_can_be_added():
     fit = mrf.fit_mixture([], span=(0, 1), k=[1, 3], **SHORT)
     assert_allclose(fit.k_probabilities().loc[[1, 2]], [0.25, 0.75], atol=0.07)
     fit = mrf.fit_mixture([0.2, 0.9], "dirichlet-process", expected_clusters=1.5, **TINY)
-    fit.idata["prior"] = pm.sample_prior_predictive(200, model=fit.model, random_seed=1)["prior"]
+    options = {"model": fit.model, "random_seed": 1, "compile_kwargs": INTERPRETED}
+    fit.idata["prior"] = pm.sample_prior_predictive(200, **options)["prior"]
     assert abs(fit.prior.median() - 0.55) < 0.25
     assert repr(fit.prior).startswith("Prior Dirichlet process")
 

@@ -11,39 +11,13 @@ from pymc_mrf.mixtures.errors import moves
 from pymc_mrf.mixtures.errors.model import build
 from pymc_mrf.mixtures.errors.step import StudyRun
 from pymc_mrf.mixtures.moves.gibbs import renew
-from pymc_mrf.mixtures.moves.latent import blur
 from pymc_mrf.mixtures.moves.sweep import jump_and_allocate
 from tests.checks import evaluator
 from tests.invariance import assert_invariant
 
-SIZE, KNOWN, FLATTEST, REPEATS = 7, 2, 1.0, 12
+SIZE, KNOWN, REPEATS = 7, 2, 12
 STUDIES = {"lognormal, calibrated": (True, True), "normal, unbiased": (False, False)}
-
-
-def blurred(move):
-    def whole_move(m, s, latent):
-        moves.set_offset(s)
-        moves.approximate(s, latent, FLATTEST)
-        blur(m, latent)
-        move(m, s, latent)
-        moves.settle(m, s, latent)
-
-    return whole_move
-
-
-def whole_sweep(m, s, latent):
-    jump_and_allocate(m, 0)  # ends the sweep that `renew` began
-    moves.sweep(m, s, latent, 1, 4, 8)
-
-
-MOVES = {
-    "coefficients": lambda m, s, _: moves.move_coefficients(m, s),
-    "error": lambda m, s, _: moves.redraw_error(m, s),
-    "each": blurred(moves.move_each),
-    "all": blurred(lambda *state: moves.move_all(*state, 4)),
-    "slide": blurred(lambda *state: moves.slide(*state, FLATTEST)),
-    "sweep": whole_sweep,
-}
+MOVES = ("coefficients", "error", "each", "all", "slide", "sweep")
 
 
 def exact_draws(study, count):
@@ -90,11 +64,13 @@ def stages(study):
         # Poor tuning leaves much for the acceptance tests to correct.
         run.reference[:], run.study.root[:] = 1.0, np.tril(np.full((3, 3), 0.3)) + 0.6 * np.eye(3)
         run.pool(np.arange(SIZE - KNOWN) % 2)
-        for name, move in MOVES.items():
+        for name in MOVES:
             renew(run.m)
             before = quantities(run)
-            for _ in range(REPEATS):
-                move(run.m, run.s, run.handle)
+            run.study.moves[:] = [name in (move, "sweep") for move in moves.MOVES]
+            if name == "sweep":
+                jump_and_allocate(run.m, 0)  # ends the sweep that `renew` began
+            moves.sweep(run.m, run.s, run.handle, REPEATS, 4, 4)
             rows[name].append((before, quantities(run)))
             jump_and_allocate(run.m, 0)
     return {name: np.swapaxes(pairs, 0, 1) for name, pairs in rows.items()}

@@ -101,19 +101,18 @@ def quantities(chain):
 def test_each_move_alone_keeps_exact_draws_exact(delta, kind):
     half = 0.75 if kind in ("gibbs", "rescale") else 0.0
     chain, changes = Chain(SIX, K_WEIGHTS if delta else None, delta, half), []
-    odds = 1.0 * (np.arange(len(JUMPS)) >= JUMPS.index(kind)) if kind in JUMPS else None
+    if not half:
+        chain.state.odds[:] = np.arange(len(JUMPS) - 1) >= JUMPS.index(kind)
     for _ in range(2500):
         draw_from_the_prior(chain, delta, half)
         before = quantities(chain)
-        for _ in range(3):
+        for _ in range(3 * bool(half)):
             gibbs.renew(chain.m)
             likelihood.refresh(chain.m)
             for _ in range(4 * (kind == "rescale")):
                 jumps.rescale(chain.m)
-            if kind in JUMPS[:-1]:
-                jumps.jump(chain.m, 40, odds)
             gibbs.allocate(chain.m)
-        sweep.publish(chain.m, chain.v)
+        sweep.advance(chain.m, chain.v, 3 * (not half), 40)
         changes.append(np.subtract(quantities(chain), before, dtype=float))
     changes = np.array(changes)[:, np.std(changes, axis=0) > 0]
     z = changes.mean(axis=0) / changes.std(axis=0) * np.sqrt(len(changes))

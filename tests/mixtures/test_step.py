@@ -122,9 +122,9 @@ def test_such_latent_values_go_to_nuts():
     assert isinstance(step, CompoundStep)
     assert [type(s) for s in step.methods] == [mrf.MixtureJumps, pm.NUTS]
     assert [value.name for value in step.methods[1].vars] == ["x"]
-    assert np.isfinite(
-        model.compile_dlogp([model["x"]], **INTERPRETED)(model.initial_point())
-    ).all()
+    point, nuts = model.initial_point(), step.methods[1]
+    nuts.setup_chain(np.random.default_rng(1), 0, 1)
+    assert np.all(nuts.step(point)[0]["x"] != point["x"])
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ CELLS, COUNTS = mrf.Partition([0, 1, 2, 4, 7, 10]), np.array([3, 0, 5, 1, 9])
 BASE = CELLS.widths / 10
 
 
-def chain(model, draws, **options):
-    step = mrf.ConjugateSplits(model=model, **options)
+def chain(model, draws):
+    step = mrf.ConjugateSplits(model=model, compile_kwargs=INTERPRETED)
     points = [checks.warm_up(step, model.initial_point(), 20, 1)]
     for _ in range(draws):
         points.append(checks.advance(step, points[-1], 1))

@@ -30,6 +30,8 @@ from pymc_mrf.mixtures.moves.state import Mixture, accepts, gamma, log_mean_prio
 from pymc_mrf.mixtures.moves.sweep import jump_and_allocate
 
 LEVEL, SLOPE, PRECISION = range(3)
+MOVES = ("mixture", "each", "all", "slide", "error", "coefficients")
+MIXTURE, EACH, ALL, SLIDE, ERROR, COEFFICIENTS = range(len(MOVES))
 
 
 class Study(NamedTuple):
@@ -69,6 +71,8 @@ class Study(NamedTuple):
     excess: np.ndarray
     """Two rows: each subject's log likelihood over its approximation, now and as proposed."""
     vectors: np.ndarray
+    moves: np.ndarray
+    """Whether each of `MOVES` is used."""
 
 
 @inlined
@@ -290,10 +294,11 @@ def move_latent(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
     set_offset(s)
     approximate(s, latent, flattest)
     blur(m, latent)
-    move_each(m, s, latent)
-    if m.cap > 1:
+    if s.moves[EACH]:
+        move_each(m, s, latent)
+    if s.moves[ALL] and m.cap > 1:
         move_all(m, s, latent, jumps)
-    if s.error_steps[PRECISION] + s.error_steps[SLOPE] > 0.0:
+    if s.moves[SLIDE] and s.error_steps[PRECISION] + s.error_steps[SLOPE] > 0.0:
         slide(m, s, latent, flattest)
     settle(m, s, latent)
 
@@ -301,8 +306,12 @@ def move_latent(m: Mixture, s: Study, latent: Latent, jumps: int) -> None:
 @kernel
 def sweep(m: Mixture, s: Study, latent: Latent, sweeps: int, jumps: int, blurred: int) -> None:
     for _ in range(sweeps):
-        renew(m)
+        if s.moves[MIXTURE]:
+            renew(m)
         move_latent(m, s, latent, blurred)
-        jump_and_allocate(m, jumps)
-        redraw_error(m, s)
-        move_coefficients(m, s)
+        if s.moves[MIXTURE]:
+            jump_and_allocate(m, jumps)
+        if s.moves[ERROR]:
+            redraw_error(m, s)
+        if s.moves[COEFFICIENTS]:
+            move_coefficients(m, s)

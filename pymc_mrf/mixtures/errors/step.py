@@ -12,7 +12,7 @@ from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mcmc.responses import BINOMIAL, Responses
 from pymc_mrf.mcmc.step import Point
 from pymc_mrf.mixtures.errors.model import Design
-from pymc_mrf.mixtures.errors.moves import Study, sweep
+from pymc_mrf.mixtures.errors.moves import MOVES, Study, sweep
 from pymc_mrf.mixtures.latent import DRAWS_PER_REFIT, OwningRun
 from pymc_mrf.mixtures.runs import MixturePlan
 from pymc_mrf.mixtures.step import MixtureJumps
@@ -64,7 +64,7 @@ def _start(design: Design, point: Point, rng: np.random.Generator) -> None:
 
 class StudyRun(OwningRun):
     plan: StudyPlan
-    sweep_cost, leniency = 7, 1.5
+    sweep_cost = 7
 
     def __init__(self, plan: StudyPlan, point: Point, *arguments: Any) -> None:
         super().__init__(plan, point, *arguments)
@@ -138,4 +138,5 @@ def _study(design: Design, point: Point, reference: np.ndarray) -> Study:
         np.zeros(t.size),
         np.zeros((2, t.size)),
         np.zeros((4, count + 3)),
+        np.ones(len(MOVES), bool),
     )

@@ -22,7 +22,6 @@ from pymc_mrf.mixtures.moves.state import (
 )
 
 NOISY_RESCALES = 0.1
-ODDS = np.cumsum([0.12, 0.2, 0.58, 0.07, 0.03])
 
 
 @kernel
@@ -60,11 +59,9 @@ def rescale(m: Mixture) -> None:
 
 
 @kernel
-def jump(m: Mixture, count: int, odds: np.ndarray) -> None:
-    """Make jumps of random kinds, which keeps their sequence reversible. Needs `refresh`.
-
-    `odds` holds the cumulative chances of the first five kinds in `JUMPS`.
-    """
+def jump(m: Mixture, count: int) -> None:
+    """Make jumps of random kinds, which keeps their sequence reversible. Needs `refresh`."""
+    odds = m.odds
     for _ in range(count):
         level = m.rng.random()
         if m.noisy and m.rng.random() < NOISY_RESCALES:

@@ -16,10 +16,9 @@ import numpy as np
 
 from pymc_mrf.mcmc.compiled import kernel
 from pymc_mrf.mixtures.moves.gibbs import allocate
-from pymc_mrf.mixtures.moves.jumps import ODDS, jump
+from pymc_mrf.mixtures.moves.jumps import jump
 from pymc_mrf.mixtures.moves.likelihood import copy, log_likelihood, refresh
 from pymc_mrf.mixtures.moves.state import Mixture, accepts, set_prior, set_rate
-
 
 _SHARED = ("mass", "mean", "sigma", "log_sets", "hyperprior", "tried", "accepted")
 
@@ -133,7 +132,7 @@ def jump_and_impute(m: Mixture, latent: Latent, jumps: int) -> None:
     save_atoms(m, latent)
     _coarsen(m, latent)
     before = log_likelihood(m) - log_likelihood(coarse)
-    jump(coarse, jumps, ODDS)
+    jump(coarse, jumps)
     m.k = coarse.k
     set_rate(m, coarse.rate)
     refresh(m)

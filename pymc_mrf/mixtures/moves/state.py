@@ -24,6 +24,7 @@ from pymc_mrf.mcmc.compiled import inlined, kernel
 FLOOR = 0.3
 BIRTH, BUD, SPLIT, RESHAPE, NUDGE, RESCALE = range(6)
 JUMPS = ("birth", "bud", "split", "reshape", "nudge", "rescale")
+CHANCES = (0.12, 0.2, 0.58, 0.07, 0.03)
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 # Rows are padded to a multiple of this, since the remainder of a vectorised loop is slow.
 LANES = 32
@@ -89,6 +90,8 @@ class Mixture(NamedTuple):
     """The shapes and rates of the gamma priors of `rate` and of c, as two rows."""
     log_constant: float
 
+    odds: np.ndarray
+    """The cumulative chances of the first five kinds in `JUMPS`."""
     tried: np.ndarray
     accepted: np.ndarray
 
@@ -144,6 +147,7 @@ class Mixture(NamedTuple):
             1.0,
             np.zeros((2, 2)),
             0.0,
+            np.cumsum(CHANCES),
             np.zeros(len(JUMPS)),
             np.zeros(len(JUMPS)),
         )

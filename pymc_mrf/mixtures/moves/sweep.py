@@ -9,7 +9,7 @@ import numpy as np
 
 from pymc_mrf.mcmc.compiled import inlined, kernel
 from pymc_mrf.mixtures.moves.gibbs import allocate, renew
-from pymc_mrf.mixtures.moves.jumps import ODDS, jump, rescale
+from pymc_mrf.mixtures.moves.jumps import jump, rescale
 from pymc_mrf.mixtures.moves.likelihood import refresh
 from pymc_mrf.mixtures.moves.state import (
     Atom,
@@ -41,7 +41,7 @@ def jump_and_allocate(m: Mixture, jumps: int) -> None:
     refresh(m)
     if m.rounded:
         rescale(m)
-    jump(m, jumps, ODDS)
+    jump(m, jumps)
     allocate(m)
 
 

@@ -48,7 +48,9 @@ def restart(run, state):
 
 def begin(kind, seed, **options):
     (plan,) = step_for(kind, tiny_model(kind), **options).plans
-    return plan.begin(first_of(exact_draws(kind)), np.random.default_rng(seed), 0, 0, None)
+    run = plan.begin(first_of(exact_draws(kind)), np.random.default_rng(seed), 0, 0, None)
+    run.warmup.sweeps = {POTTS: 8, SOFTMAX: 6, GROUPED: 2}[kind]
+    return run
 
 
 @pytest.mark.parametrize(("kind", "move", "name"), MOVED_BY)
@@ -109,9 +111,9 @@ def test_calibration_by_simulation(kind):
             quantities(truth)[4:][rows.region]
         )
         below, true = 0, quantities(truth)
-        run.sweep(8 * run.fewest_sweeps)
+        run.sweep(8 * run.warmup.sweeps)
         for _ in range(kept):
-            run.sweep(2 * run.fewest_sweeps)
+            run.sweep(2 * run.warmup.sweeps)
             run.draw()
             below += quantities(run.point) < true
         ranks.append(below)
