@@ -14,12 +14,17 @@ CHANCES = stats.poisson(2).pmf(np.arange(CAP + 1)) / stats.poisson(2).cdf(CAP)
 EDGES, EXPOSURE = np.array([0, 0.4, 1.5, 1.7, 2.2, END]), np.array([1, 2, 0, 1, 0.5])
 # The gamma priors of the heights' shape and rate.
 HYPERPRIORS = {"times": (3, 2, 8, 16), "counts": (3, 2, 8, 16), "large counts": (6, 2, 8, 800)}
+HYPERPRIORS["one period"] = HYPERPRIORS["large counts"]
 
 
-def means(k, positions, levels):
+def periods(kind):
+    return (EDGES[[0, -1]], EXPOSURE[:1]) if kind == "one period" else (EDGES, EXPOSURE)
+
+
+def means(edges, exposure, k, positions, levels):
     ends = np.r_[0, positions[:k], END]
-    overlaps = np.diff(np.clip(EDGES[:, None], ends[:-1], ends[1:]), axis=0)
-    return EXPOSURE * (overlaps @ levels[: k + 1])
+    overlaps = np.diff(np.clip(edges[:, None], ends[:-1], ends[1:]), axis=0)
+    return exposure * (overlaps @ levels[: k + 1])
 
 
 @cache
@@ -35,13 +40,14 @@ def simulations(kind, count=3000):
             sizes = rng.poisson(levels * np.diff(ends))
             data = np.sort(rng.uniform(ends[:-1].repeat(sizes), ends[1:].repeat(sizes)))
         else:
-            data = rng.poisson(means(k, positions, levels))
+            data = rng.poisson(means(*periods(kind), k, positions, levels))
         rows.append(((k, positions, levels, shape, rate), data))
     return rows
 
 
 def new_chain(kind, rng):
-    events = Events(True, EDGES, np.zeros(6), np.r_[0, np.cumsum(EXPOSURE * np.diff(EDGES))])
+    edges, exposure = periods(kind)
+    events = Events(True, edges, 0 * edges, np.r_[0, np.cumsum(exposure * np.diff(edges))])
     if kind == "times":
         edges = np.r_[0, np.full(ROOM, END)]
         events = Events(False, edges, np.zeros(ROOM + 1), edges)
@@ -68,12 +74,14 @@ def put(chain, variables, data):
 def quantities(chain, data):
     (k,), positions, levels, (shape,), (rate,) = chain.steps.values
     gaps = np.diff(positions[:k], prepend=0, append=END)
-    if chain.steps.events.binned:
-        expected = means(k, positions, levels)
+    if (events := chain.steps.events).binned:
+        exposure = np.diff(events.exposure) / np.diff(events.edges)
+        expected = means(events.edges, exposure, k, positions, levels)
         fit = data @ np.log(expected + 1e-300) - expected.sum()
     else:
         fit = np.log(levels[positions[:k].searchsorted(data)]).sum() - gaps @ levels[: k + 1]
-    return k, gaps[0], gaps[-1], gaps.min(), levels[0], levels[k], shape, rate, fit
+    contrast = np.ptp(levels[: k + 1]) / levels[: k + 1].sum()
+    return k, gaps[0], gaps[-1], gaps.min(), levels[0], levels[k], contrast, shape, rate, fit
 
 
 def shift_all(handle, chain):

@@ -3,10 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from pymc_mrf.mcmc.compiled import pack
 from pymc_mrf.mixtures.laws import weights_of
-from pymc_mrf.mixtures.moves import births, gibbs, jumps, likelihood, special, splits, sweep
+from pymc_mrf.mixtures.moves import births, gibbs, jumps, latent, likelihood, special, splits, sweep
 from pymc_mrf.mixtures.moves.state import JUMPS, Atom
 from tests.checks import Z_LIMIT, assert_follows
+from tests.invariance import assert_invariant
 from tests.mixtures import cases
 from tests.mixtures.cases import K_WEIGHTS, SIX, Chain
 
@@ -119,6 +121,32 @@ def test_each_move_alone_keeps_exact_draws_exact(delta, kind):
     assert np.abs(z).max() < Z_LIMIT, z.round(1)
     assert changes.shape[1] >= 8
     assert kind == "gibbs" or chain.state.accepted[JUMPS.index(kind)] > 2500
+
+
+@pytest.mark.parametrize("delta", [0.7, None], ids=["finite", "process"])
+def test_jumps_on_badly_pooled_rows_keep_exact_draws_exact(delta):
+    """The noise is normal, so that only the pooling is left to correct."""
+    chain, pairs = Chain(SIX, K_WEIGHTS if delta else None, delta), []
+    noisy = latent.Latent.of(np.zeros(6), chain.state, np.arange(6) // 2)
+    noisy.variance[:], handle = np.geomspace(0.1, 2, 6), pack(noisy)
+
+    def with_misfit():
+        return *quantities(chain), np.sum((noisy.guess - noisy.value) ** 2 / noisy.variance)
+
+    for _ in range(2000):
+        draw_from_the_prior(chain, delta, 0.0)
+        noisy.value[:] = chain.state.centre[:6]
+        noisy.guess[:] = chain.rng.normal(noisy.value, noisy.variance**0.5)
+        before = with_misfit()
+        for _ in range(3):
+            gibbs.renew(chain.m)
+            latent.blur(chain.m, handle)
+            latent.jump_and_impute(chain.m, handle, 20)
+            noisy.value[:] = noisy.proposal
+            latent.sharpen(chain.m, handle)
+        sweep.publish(chain.m, chain.v)
+        pairs.append((before, with_misfit()))
+    assert_invariant(*np.array(pairs, float).swapaxes(0, 1))
 
 
 def events(labels):

@@ -45,10 +45,8 @@ def test_without_a_likelihood_k_follows_its_prior_up_to_the_cap():
 
 
 @pytest.mark.parametrize("is_process", [False, True])
-def test_latent_values_keep_the_prior_when_their_data_are_redrawn(is_process, monkeypatch):
+def test_latent_values_keep_the_prior_when_their_data_are_redrawn(is_process):
     """Two heavy-tailed measurements of each, which the normal approximation does not fit."""
-    for name in ("POOL_WIDTH", "POOL_RATIO"):  # Nor does one pool for them all.
-        monkeypatch.setattr(f"pymc_mrf.mixtures.latent.{name}", 1e6)
     group, rng = np.repeat(np.arange(4), 2), np.random.default_rng(2)
     with pm.Model() as model:
         if is_process:

@@ -114,6 +114,7 @@ def _coarsen(m: Mixture, latent: Latent) -> None:
     free.fill(0.0)
     for i in range(m.rows):
         free[pool[i]] += m.free[i]
+    copy(centre[:seen], m.centre)  # another step may own some of these
     centre[seen : c.rows].fill(0.0)
     variance[seen : c.rows].fill(0.0)
     for i in range(seen, m.rows):

@@ -6,6 +6,7 @@ from scipy.special import gammaln, logsumexp
 
 import pymc_mrf as mrf
 from pymc_mrf.hidden.regions.counts import draw_in_range
+from pymc_mrf.hidden.spatial.moves.fields import STEP_SIZE
 from pymc_mrf.mcmc.blocks import law_of
 from tests.checks import INTERPRETED, Z_LIMIT
 from tests.hidden.regions import cases
@@ -56,6 +57,8 @@ def begin(kind, seed, **options):
 @pytest.mark.parametrize(("kind", "move", "name"), MOVED_BY)
 def test_each_move_alone_keeps_the_posterior(kind, move, name):
     before, run, points = exact_draws(kind), begin(kind, 2, moves=move), []
+    if move == "fields":
+        run.tuning[STEP_SIZE] = 0.8  # Long steps leave much for the acceptance test to correct.
     for i in range(len(before["k"])):
         restart(run, {key: values[i] for key, values in before.items()})
         run.draw()
