@@ -95,7 +95,8 @@ def test_a_group_that_the_model_cannot_follow_is_not_pooled(rng):
 @short_chains
 def test_covariates_change_place_and_spread_smoothly(assert_covers, rng):
     z, kind = rng.uniform(-1, 1, 3000), rng.choice(["p", "q"], 3000)
-    x = rng.normal(z**2 + 0.5 * (kind == "q"), np.exp(0.3 * z))
+    # A shift in proportion to the variance adds to the log density, with no interaction.
+    x = rng.normal(z**2 + 0.5 * (kind == "q") * np.exp(0.6 * z), np.exp(0.3 * z))
     fit = mrf.fit_density(x, covariates={"z": z, "kind": kind}, cells=40, **SHORT)
     places = np.array([-0.8, 0, 0.8])
     along = fit.at(z=places, kind="p")

@@ -4,7 +4,8 @@ from scipy import sparse
 
 from pymc_mrf.mcmc import banded
 from pymc_mrf.mcmc.compiled import pack
-from pymc_mrf.mcmc.sparse import Pattern, SparseFactor, cholesky
+from pymc_mrf.mcmc.patterns import Pattern
+from pymc_mrf.mcmc.sparse import SparseFactor, cholesky
 
 
 def as_matrix(operation, factor, size):

@@ -20,7 +20,7 @@ from pymc_mrf.mcmc.sparse import SparseFactor
 
 ACCEPTANCE = 0.85
 # In a small block one more step costs little beside recording a draw.
-FEW_LATENTS, CHEAP_ACCEPTANCE = 300, 0.94
+FEW_LATENTS, FEW_ROWS, CHEAP_ACCEPTANCE = 300, 2000, 0.94
 MAX_NEWTON_STEPS = 100
 PIN_STIFFNESS = 1e4
 """A pin's precision, as a multiple of what the other terms say about its level."""
@@ -50,11 +50,13 @@ class BlockSampler:
         self.adjacency, self.rng, self.foreign = adjacency, rng, foreign
         self.enabled = np.array([move in moves for move in MOVES])
         self._callback = self._call_foreign
-        self.is_small = adjacency.shape[0] < FEW_LATENTS and foreign is None
+        system = self._system(terms)
+        is_few = adjacency.shape[0] < FEW_LATENTS and system.family.size < FEW_ROWS
+        self.is_small = is_few and foreign is None
         acceptance = CHEAP_ACCEPTANCE if self.is_small else ACCEPTANCE
         self._tuning = np.array([(0, 0.5, TURN, acceptance, 0, 2.4, 0)], TUNING)
         self.tuning, self.tally = self._tuning[0], np.zeros((2, len(MOVES)))
-        self._build(self._system(terms), scalars)
+        self._build(system, scalars)
         self._share_effort()
 
     def set_terms(self, terms: Sequence[Term], scalars: np.ndarray) -> None:
@@ -168,7 +170,7 @@ class BlockSampler:
         levels = matrix[pins:] @ (matrix[:pins] != 0).T
         curvature, force = information[pins:] @ levels**2, score[pins:] @ levels
         self.block.target.precision.base[:pins] = PIN_STIFFNESS * (1 + curvature) + 100 * force**2
-        self.set_scalars(self.scalars)
+        self._weigh(self.scalars)
         self._share_effort()
 
     def snapshot(self) -> list[np.ndarray]:
@@ -178,7 +180,7 @@ class BlockSampler:
     def restore(self, snapshot: list[np.ndarray]) -> None:
         for array, saved in zip(self._learnt(), snapshot, strict=True):
             array[:] = saved
-        self.set_scalars(self.scalars)
+        self._weigh(self.scalars)
 
     def _learnt(self) -> list[np.ndarray]:
         pins = self.block.target.precision.base[: self.block.target.pins]
@@ -205,7 +207,15 @@ class BlockSampler:
         self.block, self.handle = block, pack(block._replace(target=self._target))
         self.heavy, self._patches = self.system.heavy_rows()
         self._plain = block.target.precision.base[self.heavy]
+        self._weigh(scalars)
+
+    def _weigh(self, scalars: np.ndarray) -> None:
+        """Bring up to date all that a frame reads, after a change to the terms or the expansion."""
         self.set_scalars(scalars)
+        if (values := self.block.expansion.factored).size:
+            precision = self.system.factoring.precision(self.block.expansion.weights)
+            values[:] = 0
+            values[self.pattern.slots(*precision.coords)] = precision.data
 
     def _share_effort(self) -> None:
         """Spend more on local moves the further the target is from its Gaussian."""

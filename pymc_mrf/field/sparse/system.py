@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pymc_mrf.field.moves.state import Patches
+from pymc_mrf.field.sparse.factoring import Factoring
 from pymc_mrf.field.sparse.moves.state import (
     Expansion,
     Lists,
@@ -18,8 +19,8 @@ from pymc_mrf.field.sparse.moves.state import (
 )
 from pymc_mrf.mcmc.compiled import Foreign
 from pymc_mrf.mcmc.linear import Form, Key
+from pymc_mrf.mcmc.patterns import Index, Pattern
 from pymc_mrf.mcmc.responses import BINOMIAL, NORMAL, POISSON, Responses
-from pymc_mrf.mcmc.sparse import Index, Pattern
 
 PIN, GUIDE = -1, -2
 """Families of rows, beside those of `Responses`."""
@@ -64,14 +65,19 @@ class System:
         """For each row, the entry of `x` that is its log total, or -1."""
         self.size = max(latents, self.total.max(initial=0) + 1)
         columns, parts = self._entries(latents)
+        entries = np.bincount(parts.entry, parts.base, columns.members.size + self.family.size)
+        changing = np.bincount(parts.entry, parts.multiplier)[parts.entry] > 0
+        self._rows = columns, entries
+        self.factoring = self._factor_largest_table()
         normal = self._responses(NORMAL, PIN)
         rows = np.arange(normal.value.size)
         scaled = self._by_row([self._number(term.precision) for term in terms])[rows]
         needy = self._by_row([term.is_normalised for term in terms])[rows]
         self.target = Target(
             columns=columns,
-            entries=np.bincount(parts.entry, parts.base, columns.members.size + self.family.size),
-            parts=parts,
+            entries=entries,
+            parts=Parts._make(each[changing] for each in parts),
+            factored=self.factoring.record(),
             multipliers=self._multipliers(np.bincount(scaled, needy, len(self._numbers))),
             pins=int(np.count_nonzero(self.family == PIN)),
             normal=normal,
@@ -94,15 +100,16 @@ class System:
 
     def matrix(self) -> sparse.csr_array:
         """Return the rows at the present hyperparameters."""
-        starts, columns = self.target.columns
-        arrays = self.target.entries[: columns.size], columns.astype(int), starts.astype(int)
+        (starts, columns), entries = self._rows
+        arrays = entries[: columns.size], columns.astype(int), starts.astype(int)
         return sparse.csr_array(arrays, (self.family.size, self.size))
 
     def has_layout_of(self, other: "System") -> bool:
         pairs = zip(
             [*self.target.columns, self.family], [*other.target.columns, other.family], strict=True
         )
-        return all(np.array_equal(*pair) for pair in pairs)
+        is_same = self.factoring.rows == other.factoring.rows
+        return is_same and all(np.array_equal(*pair) for pair in pairs)
 
     def analyse(self) -> tuple[Pattern, Expansion]:
         """Return the pattern of the frames' factors, and a blank expansion."""
@@ -111,8 +118,9 @@ class System:
         spans = self._by_row([term.is_mean for term in self.terms]) * lengths
         # Dense rows cost the square of their number, and sparse ones the square of their length.
         dense = spans > max(LONGEST_SPARSE_MEAN, np.count_nonzero(spans > LONGEST_SPARSE_MEAN))
-        row = np.repeat(np.arange(lengths.size), lengths)
-        partners = (np.arange(row.size) - starts[row] + 1) * ~dense[row]
+        row, is_paired = np.repeat(np.arange(lengths.size), lengths), ~dense
+        is_paired[self.factoring.rows] = False
+        partners = (np.arange(row.size) - starts[row] + 1) * is_paired[row]
         if partners.sum() > MAX_PAIRS:
             raise ValueError(
                 f"The model's predictors hold {partners.sum():,} pairs of terms, over the limit of "
@@ -120,10 +128,13 @@ class System:
             )
         first = np.repeat(starts[row] - np.cumsum(partners) + partners, partners)
         left, right = np.repeat(columns, partners), columns[first + np.arange(first.size)]
-        links = sparse.csr_array((np.ones(left.size, bool), (left, right)), (self.size,) * 2)
-        pattern = Pattern.of(links + links.T)
+        used = sparse.csr_array((np.ones(columns.size, bool), columns, starts), self.matrix().shape)
+        pattern = Pattern.of(used[~dense].T @ used[~dense])
         blank = np.zeros(self.size), np.zeros(lengths.size), np.zeros(lengths.size)
-        return pattern, Expansion(*blank, pattern.slots(left, right), np.flatnonzero(dense))
+        factored = np.zeros(pattern.panel_starts[-1] * bool(self.factoring.spread.nnz))
+        return pattern, Expansion(
+            *blank, pattern.slots(left, right), np.flatnonzero(dense), factored
+        )
 
     def neighbourhood(self, adjacency: sparse.csr_array) -> Neighbourhood:
         """`adjacency` links the latents that are neighbours in a field."""
@@ -156,6 +167,17 @@ class System:
             is_reached=np.zeros(size, bool),
             is_touched=np.zeros(rows, bool),
         )
+
+    def _factor_largest_table(self) -> Factoring:
+        """Only a multinomial's, and only if no hyperparameter enters its rows."""
+        is_table = [bool(term.shared) and term.form.parts.keys() == {()} for term in self.terms]
+        sizes = np.multiply(self._lengths, is_table)
+        if not sizes.any():
+            return Factoring.none(self.size)
+        best = sizes.argmax()
+        first = sum(self._lengths[:best])
+        rows = self.matrix()[first : first + sizes[best]]
+        return Factoring.of(rows, first, self.terms[best].shared)
 
     def _by_row(self, values: Sequence[int]) -> np.ndarray:
         return np.repeat(np.array(values, int), self._lengths)

@@ -53,12 +53,29 @@ class Parts(NamedTuple):
     multiplier: np.ndarray
 
 
+class Factored(NamedTuple):
+    """A faster form of the rows from `first` until `stop`: a table with a line for each sample."""
+
+    first: int
+    stop: int
+    cells: int
+    runs: np.ndarray
+    """Lines (latent, start, at, length): it adds these `shapes` to the curves, from `at` on."""
+    shapes: np.ndarray
+    pairs: np.ndarray
+    """The sample and the curve of each weight."""
+    weights: np.ndarray
+    curves: np.ndarray
+
+
 class Target(NamedTuple):
     columns: Lists
     """Of each row's entries."""
     entries: np.ndarray
     """At the present hyperparameters, as is `normal.size`. The offsets follow the entries."""
     parts: Parts
+    """Of those entries alone that the hyperparameters change."""
+    factored: Factored
     multipliers: Multipliers
     pins: int
     normal: Responses
@@ -78,6 +95,8 @@ class Expansion(NamedTuple):
     """Where the product of each pair of entries in a row goes, in the factor."""
     dense: np.ndarray
     """The rows that are too long for that, in order."""
+    factored: np.ndarray
+    """The factored rows have no slots. This is their part of the factor's values, once for all."""
 
 
 class Neighbourhood(NamedTuple):

@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from pymc_mrf.field.sparse.moves.state import Block, Parts, Target
+from pymc_mrf.field.sparse.moves.state import Block, Factored, Parts, Target
 from pymc_mrf.mcmc.banded import add_scaled, copy
 from pymc_mrf.mcmc.compiled import call_python, inlined, kernel
+from pymc_mrf.mcmc.lanes import add_run, dot_run, leaf
 from pymc_mrf.mcmc.responses import log_responses
+
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Where each row starts, and the columns and values of the entries."""
 
 
 @kernel
@@ -28,39 +32,75 @@ def set_scalars(block: Block, scalars: np.ndarray) -> float:
 @kernel
 def _add_up(parts: Parts, multipliers: np.ndarray, sums: np.ndarray) -> None:
     entry, base, multiplier = parts.entry, parts.base, parts.multiplier
-    sums[:] = 0.0
+    for i in range(base.size):
+        sums[entry[i]] = 0.0
     for i in range(base.size):
         sums[entry[i]] += base[i] * multipliers[multiplier[i]]
 
 
 @inlined
-def row_value(target: Target, r: int, x: np.ndarray) -> float:
-    starts, columns, entries = target.columns.starts, target.columns.members, target.entries
+def rows_of(target: Target) -> Rows:
+    return target.columns.starts, target.columns.members, target.entries
+
+
+@leaf
+def row_value(rows: Rows, r: int, x: np.ndarray) -> float:
+    starts, columns, entries = rows
     total = entries[np.uint64(columns.size + r)]
-    for e in range(starts[r], starts[r + 1]):
+    for e in range(starts[np.uint64(r)], starts[np.uint64(r + 1)]):
         total += entries[e] * x[columns[e]]
     return total
 
 
-@inlined
-def add_row(target: Target, r: int, scale: float, vector: np.ndarray) -> None:
-    starts, columns, entries = target.columns.starts, target.columns.members, target.entries
-    for e in range(starts[r], starts[r + 1]):
+@leaf
+def add_row(rows: Rows, r: int, scale: float, vector: np.ndarray) -> None:
+    starts, columns, entries = rows
+    for e in range(starts[np.uint64(r)], starts[np.uint64(r + 1)]):
         vector[columns[e]] += scale * entries[e]
 
 
 @kernel
+def _add_factored(factored: Factored, x: np.ndarray, table: np.ndarray) -> None:
+    runs, shapes, curves, cells = factored.runs, factored.shapes, factored.curves, factored.cells
+    pairs, weights = factored.pairs, factored.weights
+    curves[:] = 0.0
+    for i in range(len(runs)):
+        add_run(x[runs[i, 0]], shapes, runs[i, 1], curves, runs[i, 2], runs[i, 3])
+    for i in range(len(pairs)):
+        add_run(weights[i], curves, pairs[i, 1] * cells, table, pairs[i, 0] * cells, cells)
+
+
+@kernel
+def _push_factored(factored: Factored, table: np.ndarray, gradient: np.ndarray) -> None:
+    runs, shapes, curves, cells = factored.runs, factored.shapes, factored.curves, factored.cells
+    pairs, weights = factored.pairs, factored.weights
+    curves[:] = 0.0
+    for i in range(len(pairs)):
+        add_run(weights[i], table, pairs[i, 0] * cells, curves, pairs[i, 1] * cells, cells)
+    for i in range(len(runs)):
+        gradient[runs[i, 0]] += dot_run(shapes, runs[i, 1], curves, runs[i, 2], runs[i, 3])
+
+
+@kernel
 def predict(target: Target, x: np.ndarray, predictor: np.ndarray) -> None:
-    for r in range(predictor.size):
-        predictor[r] = row_value(target, r, x)
+    rows, first, stop = rows_of(target), target.factored.first, target.factored.stop
+    for start, end in ((0, first), (stop, predictor.size)):
+        for r in range(start, end):
+            predictor[np.uint64(r)] = row_value(rows, r, x)
+    offsets = target.entries[target.columns.members.size :]
+    copy(offsets[first:stop], predictor[first:stop])
+    _add_factored(target.factored, x, predictor[first:stop])
 
 
 @kernel
 def push(target: Target, force: np.ndarray, gradient: np.ndarray) -> None:
     """Set `gradient` to the transpose of the rows, applied to `force`."""
+    rows, first, stop = rows_of(target), target.factored.first, target.factored.stop
     gradient[:] = 0.0
-    for r in range(force.size):
-        add_row(target, r, force[r], gradient)
+    for start, end in ((0, first), (stop, force.size)):
+        for r in range(start, end):
+            add_row(rows, r, force[np.uint64(r)], gradient)
+    _push_factored(target.factored, force[first:stop], gradient)
 
 
 @kernel
@@ -72,7 +112,7 @@ def log_foreign(target: Target, x: np.ndarray) -> float:
 
 @kernel
 def log_target(block: Block, x: np.ndarray) -> float:
-    """Return the log target, and leave its gradient and each row's terms in `block.work`."""
+    """Return the log target, and leave each row's terms in `block.work`."""
     target, work = block.target, block.work
     predictor, score, information = work.predictor, work.score, work.information
     predict(target, x, predictor)
@@ -81,8 +121,14 @@ def log_target(block: Block, x: np.ndarray) -> float:
     total = log_responses(target.normal, predictor, score, information)
     total += log_responses(target.poisson, predictor[a:], score[a:], information[a:])
     total += log_responses(target.binomial, predictor[b:], score[b:], information[b:])
-    push(target, score[: b + target.binomial.value.size], work.gradient)
+    return total + log_foreign(target, x) if target.foreign.address else total
+
+
+@kernel
+def fill_gradient(block: Block) -> None:
+    """Put in `work.gradient` that of the last `log_target`."""
+    target, work = block.target, block.work
+    terms = target.normal.value.size + target.poisson.value.size + target.binomial.value.size
+    push(target, work.score[:terms], work.gradient)
     if target.foreign.address:
-        total += log_foreign(target, x)
         add_scaled(1.0, target.foreign.gradient, work.gradient)
-    return total
