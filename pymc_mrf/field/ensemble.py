@@ -15,7 +15,8 @@ from pymc_mrf.field.sampler import FieldSampler
 from pymc_mrf.field.tuning import Tuner, probed
 from pymc_mrf.mcmc.adaptation import Warmup
 from pymc_mrf.mcmc.compiled import bound
-from pymc_mrf.mcmc.proposals import LARGEST_TABLE, Proposal
+from pymc_mrf.mcmc.proposals import Proposal
+from pymc_mrf.mcmc.tables import LARGEST_TABLE
 
 TABULATED_FROM = 200
 PROFILES = {1: 12, 2: 6}

@@ -6,13 +6,12 @@ from operator import sub
 
 import numpy as np
 
-from pymc_mrf.mcmc.tables import Table, nodes
+from pymc_mrf.mcmc.tables import AxisTables, Table, nodes, tabulate
 
 TAIL_DF = 5
 WALK_ACCEPTANCE = 0.4
 OVERSHOOT = 0.6
 """More would raise the bulk ESS further, but at the cost of spreads and tails."""
-LARGEST_TABLE = 2
 POOR_TABLE = 0.5
 """The acceptance below which a table is given up."""
 
@@ -35,7 +34,7 @@ class Proposal:
         self.centre: list[float] = []
         """Empty until enough values have been seen to jump by."""
         self.root = self.inverse = np.eye(self.size).tolist()
-        self.table: Table | None = None
+        self.table: Table | AxisTables | None = None
         self.seen: list[np.ndarray] = []
 
     def change(self, vector: np.ndarray, jumps: bool, rng: np.random.Generator) -> float:
@@ -72,8 +71,8 @@ class Proposal:
         return logs
 
     def tabulate(self, logs: np.ndarray) -> None:
-        """Jump by a mixture of the densities in a `profile` from now on. See `LARGEST_TABLE`."""
-        self.table = Table(logs, np.array(self.centre), np.array(self.root))
+        """Jump by a mixture of the densities in a `profile` from now on."""
+        self.table = tabulate(logs, np.array(self.centre), np.array(self.root))
 
     def refit(self) -> None:
         if self.jump_acceptance < POOR_TABLE:

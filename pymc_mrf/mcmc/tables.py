@@ -1,4 +1,4 @@
-"""Jumps of one or two numbers from a tabulated approximation to their marginal posterior."""
+"""Jumps of a few numbers from a tabulated approximation to their marginal posterior."""
 
 import math
 from bisect import bisect
@@ -8,6 +8,8 @@ from scipy.special import log_softmax, logsumexp, ndtr, softmax
 
 # A place u lies 2 sinh(u) standard deviations from the centre: the nodes reach 7, the edges 33.
 NODES, EDGES = np.linspace(-2, 2, 15), np.linspace(-3.5, 3.5, 257)
+LARGEST_TABLE = 2
+"""More numbers than this get a table for each axis, since a grid would have too many nodes."""
 FLOOR = 1e-3
 """The share of the mass that is spread evenly between the edges."""
 DEEPEST = 1e4
@@ -16,22 +18,29 @@ STRETCHES = round(2 * SCORE_REACH / SCORE_STEP)
 
 
 def nodes(centre: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """Return where a `Table` needs densities, as a grid whose last axis holds the numbers.
+    """Return where `tabulate` needs densities, as an array whose last axis holds the numbers.
 
     `centre + root @ v` should put a standard normal `v` in about the right place.
     """
-    grid = np.meshgrid(*[2 * np.sinh(NODES)] * centre.size, indexing="ij")
+    line = 2 * np.sinh(NODES)
+    if centre.size > LARGEST_TABLE:
+        return np.asarray(centre + line[:, None] * root.T[:, None])
+    grid = np.meshgrid(*[line] * centre.size, indexing="ij")
     return np.asarray(centre + np.stack(grid, axis=-1) @ root.T)
+
+
+def tabulate(logs: np.ndarray, centre: np.ndarray, root: np.ndarray) -> "Table | AxisTables":
+    """Follow an even mixture of densities, whose logs at the `nodes` lie along the last axis.
+
+    They need no normalising. `root` is lower triangular.
+    """
+    return (AxisTables if centre.size > LARGEST_TABLE else Table)(logs, centre, root)
 
 
 class Table:
     """A piecewise linear map from standard normal scores to the numbers, one after the other."""
 
     def __init__(self, logs: np.ndarray, centre: np.ndarray, root: np.ndarray) -> None:
-        """Follow an even mixture of densities, whose logs at the `nodes` lie along the last axis.
-
-        They need no normalising. `root` is lower triangular.
-        """
         masses = _log_masses(logs)
         first = _quantiles(logsumexp(masses.reshape(len(masses), -1), axis=1))
         self.first: list[float] = (centre[0] + root[0, 0] * first).tolist()
@@ -63,6 +72,23 @@ class Table:
             if self.second:
                 before, after = self.second[i], self.second[j]
         return new, log_ratio
+
+
+class AxisTables:
+    """Independent jumps along the columns of `root`, each by a table of its own."""
+
+    def __init__(self, logs: np.ndarray, centre: np.ndarray, root: np.ndarray) -> None:
+        self.tables = [Table(own, np.zeros(1), np.eye(1)) for own in logs]
+        self.centre, self.root, self.inverse = centre, root, np.linalg.inv(root)
+
+    def jump(
+        self, old: list[float], overshoot: float, rng: np.random.Generator
+    ) -> tuple[list[float], float]:
+        places = zip(self.tables, (self.inverse @ (old - self.centre)).tolist(), strict=True)
+        new, log_ratios = zip(
+            *(t.jump([place], overshoot, rng) for t, place in places), strict=True
+        )
+        return (self.centre + self.root @ np.ravel(new)).tolist(), sum(log_ratios)
 
 
 def _log_masses(logs: np.ndarray) -> np.ndarray:

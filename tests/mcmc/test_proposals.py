@@ -52,15 +52,15 @@ def test_a_student_jump_keeps_exact_draws_exact(size, overshoot):
 
 
 @pytest.mark.parametrize("overshoot", [0, 0.6])
-@pytest.mark.parametrize("size", [1, 2])
-def test_a_tabulated_jump_keeps_exact_draws_exact_and_is_seldom_refused(size, overshoot):
-    assert check_move(size, "table", overshoot) > 0.9
+@pytest.mark.parametrize(("size", "least"), [(1, 0.9), (2, 0.9), (3, 0.8)])
+def test_a_tabulated_jump_keeps_exact_draws_exact_and_is_seldom_refused(size, least, overshoot):
+    assert check_move(size, "table", overshoot) > least
 
 
-@pytest.mark.parametrize("kind", ["student", "table"])
-def test_dropping_the_hastings_ratio_is_noticed(kind):
+@pytest.mark.parametrize(("size", "kind"), [(2, "student"), (2, "table"), (3, "table")])
+def test_dropping_the_hastings_ratio_is_noticed(size, kind):
     with pytest.raises(AssertionError, match="wrong distribution"):
-        check_move(2, kind, hastings=0)
+        check_move(size, kind, hastings=0)
 
 
 @pytest.mark.parametrize("beyond", [-1e3, -1e9, -np.inf, np.nan])

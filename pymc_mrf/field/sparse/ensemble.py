@@ -12,7 +12,7 @@ from pymc_mrf.field.sparse.moves.sweep import sweep
 from pymc_mrf.field.sparse.sampler import BlockSampler
 from pymc_mrf.field.tuning import Tuner, probed
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
-from pymc_mrf.mcmc.proposals import LARGEST_TABLE, Proposal
+from pymc_mrf.mcmc.proposals import Proposal
 
 LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
@@ -78,10 +78,8 @@ class BlockEnsemble(Tuner):
         carries = drives & sampler.enabled[SMOOTHING]
         carried, still = _proposals(carries), _proposals(~carries)
         self.proposals, self._carried = carried + still, len(carried)
-        self.tabulates = (
-            [proposal.size <= LARGEST_TABLE for proposal in carried] == [True]
-            and not (still or sampler.heavy.size)
-            and tune >= TABULATED_FROM
+        self.tabulates = bool(carried) and not (
+            still or sampler.heavy.size or tune < TABULATED_FROM
         )
         self.warmup.settled = REFITS[-1] if self.tabulates else EARLY + 0.05
         self._probed = probed(sampler.latents.size)
@@ -167,8 +165,8 @@ class BlockEnsemble(Tuner):
 
     def _tabulate(self) -> None:
         """Guide the jumps by the hyperparameters' density given each of a few whitened fields."""
-        sampler, hyper, (proposal,) = self.sampler, self.hyper, self.proposals
-        if hyper is None or not proposal.centre:
+        sampler, hyper = self.sampler, self.hyper
+        if hyper is None or not all(proposal.centre for proposal in self.proposals):
             return
         z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
         for _ in range(TABLE_DRAWS * (3 if sampler.is_small else 1)):
@@ -181,7 +179,8 @@ class BlockEnsemble(Tuner):
             fit_frame(sampler.handle, frame)
             return [rest + sampler.log_whitened(field, frame) for field in fields]
 
-        proposal.tabulate(proposal.profile(hyper.theta, log_densities))
+        for proposal in self.proposals:
+            proposal.tabulate(proposal.profile(hyper.theta, log_densities))
         self.refresh(rebuilt=False)
 
     def _try(self, proposal: Proposal, jumps: bool, carry: bool, value: float) -> float:
