@@ -1,16 +1,50 @@
-"""Plots of the contrasts between groups."""
+"""Plots of many groups, and of the contrasts between them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pymc_mrf.report.bands import resolve_ci_prob
+from pymc_mrf.report.plots import plot_densities
 from pymc_mrf.report.sheet import Sheet
 
 WORDS = {"std": "standard deviation", "gini": "Gini coefficient", "quantile": "quantiles"}
-MAX_NAMED, MAX_CURVES, CYCLE = 60, 24, 8
+MAX_NAMED, MAX_CURVES, MAX_TICKS, CYCLE = 60, 24, 20, 8
 NO_CONTRAST = {"color": "0.4", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+
+
+def plot_groups(fits: Mapping[Any, Any], kind: str, options: dict[str, Any]) -> Any:
+    """A crowd gets thin curves in graded colours, with no bands, and a colour bar for a legend."""
+    from arviz_base import rcParams
+
+    if len(fits) <= CYCLE or options.keys() & {"cols", "color", "aes"}:
+        return plot_densities(fits, kind, **options)
+    colours, given = _colours(len(fits)), options.get("visuals") or {}
+    is_matplotlib = (options.get("backend") or rcParams["plot.backend"]) == "matplotlib"
+    visuals = {"credible_interval": False, "dist": {"width": 1}, "legend": not is_matplotlib}
+    collection = plot_densities(fits, kind, **options | {"visuals": visuals | given}, color=colours)
+    if is_matplotlib and "legend" not in given:
+        _add_colour_bar(collection.get_viz("figure"), [*map(str, fits)], colours)
+    return collection
+
+
+def _colours(count: int) -> list[str]:
+    from matplotlib import colormaps, colors
+
+    if count <= CYCLE:
+        return [f"C{i}" for i in range(count)]
+    return [colors.to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 0.9, count))]
+
+
+def _add_colour_bar(figure: Any, names: list[str], colours: list[str]) -> None:
+    from matplotlib import cm, colors
+
+    scale = colors.Normalize(-0.5, len(names) - 0.5)
+    bar = figure.colorbar(cm.ScalarMappable(scale, colors.ListedColormap(colours)), ax=figure.axes)
+    named = range(0, len(names), -(-len(names) // MAX_TICKS))
+    bar.set_ticks(named, labels=[names[i] for i in named], parse_math=False, fontsize="small")
 
 
 def plot_contrast(
@@ -48,18 +82,15 @@ def _points(limits: np.ndarray, names: list[str], title: str) -> Sheet:
 
 
 def _curves(levels: np.ndarray, limits: np.ndarray, names: list[str], title: str) -> Sheet:
-    from matplotlib import colormaps
-
     if len(names) > MAX_CURVES:
         raise ValueError(
             f"{len(names):,} curves are too many to tell apart. Give one quantile, as in q=0.9, or "
             f"choose up to {MAX_CURVES} groups with fit.select(groups)."
         )
-    colours: Any = [f"C{i}" for i in range(len(names))]
-    if len(names) > CYCLE:
-        colours = colormaps["viridis"](np.linspace(0, 0.9, len(names)))
     sheet, lines = Sheet(7.5, 4.6), []
-    for (lower, middle, upper), colour in zip(limits.swapaxes(0, 1), colours, strict=True):
+    for (lower, middle, upper), colour in zip(
+        limits.swapaxes(0, 1), _colours(len(names)), strict=True
+    ):
         sheet.axes.fill_between(levels, lower, upper, color=colour, alpha=0.2, linewidth=0)
         lines += sheet.axes.plot(levels, middle, color=colour)
     style = {"loc": "outside right upper", "frameon": False, "fontsize": "small"}

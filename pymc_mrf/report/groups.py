@@ -13,7 +13,6 @@ from pymc_mrf.domains.covariates import plain
 from pymc_mrf.report import contrast_plots
 from pymc_mrf.report.base import Fit
 from pymc_mrf.report.draws import Draws
-from pymc_mrf.report.plots import plot_densities
 from pymc_mrf.report.result import DensityFit
 
 STATISTICS = ("mean", "median", "std", "gini", "quantile")
@@ -117,8 +116,11 @@ class GroupedFits(Mapping[Any, DensityFit]):
         return pd.concat(tables, keys=_index(self), names=["group", "quantity"])
 
     def plot(self, kind: str = "pdf", **options: Any) -> Any:
-        """Plot the groups together. The arguments are those of `plot_densities`."""
-        return plot_densities(self, kind, **options)
+        """Plot the groups together. The arguments are those of `plot_densities`.
+
+        Over eight in one panel are coloured in their order, and by default have no bands.
+        """
+        return contrast_plots.plot_groups(self, kind, options)
 
     def plot_contrast(
         self,

@@ -226,8 +226,9 @@ class ConditionalFit(JointFit):
         The other arguments are those of `plot_densities`.
         """
         name = self.covariates[0] if covariate is None else covariate
-        fits = self._along(name).items()
-        shown = {f"{name} = {v if isinstance(v, str | bool) else f'{v:.6g}'}": f for v, f in fits}
+        fits = self._along(name)
+        labels = _rounded([*fits]) if self._covariates[name].is_numeric else fits
+        shown = {f"{name} = {label}": fit for label, fit in zip(labels, fits.values(), strict=True)}
         return GroupedFits(shown).plot(kind, **options)
 
     def _along(self, name: str) -> GroupedFits:
@@ -237,3 +238,9 @@ class ConditionalFit(JointFit):
 
     def _title(self) -> str:
         return f"Conditional density of {self.label}"
+
+
+def _rounded(values: list[float]) -> list[str]:
+    """Return increasing numbers as text, with three digits of the least gap between them."""
+    decimals = 2 - int(np.floor(np.log10(np.diff(values).min())))
+    return [f"{round(value, decimals):.15g}" for value in values]

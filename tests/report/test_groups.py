@@ -69,6 +69,15 @@ def test_a_fit_shows_itself(fit):
     assert fit.summary().index.names[-1] == "quantity"
 
 
+def test_a_crowd_of_groups_has_graded_colours_and_a_colour_bar(groups):
+    crowd = mrf.GroupedFits({f"${i}$": groups["<b>"] for i in range(11)})
+    collection = crowd.plot()
+    figure = collection.viz["figure"].item()
+    assert len({line.get_color() for line in figure.axes[0].lines}) == 11
+    assert not figure.legends and not figure.axes[0].collections
+    assert "$10$" in texts(collection)
+
+
 @pytest.mark.parametrize("kind", ["pooled", "conditional", "separate"])
 def test_files_of_version_1_keep_their_answers(kind):
     expected = json.loads((SAVED / "groups_1.json").read_text())[kind]
