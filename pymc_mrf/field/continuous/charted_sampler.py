@@ -23,7 +23,7 @@ ACCEPTANCE = 0.85
 # Few values leave the precision a wide range, whose rough end needs finer steps.
 FEW_VALUES, CAREFUL_ACCEPTANCE = 300, 0.95
 FIRST_NUDGE = 0.1
-KINK_EFFORT = 2000
+KINK_EFFORT = 400
 LOOSENING = 5.0
 """How far the log precision starts below the one that suits a bell, so that kinks move freely."""
 
@@ -56,7 +56,7 @@ class ChartedSampler(FieldSampler):
     def fewest_sweeps(self) -> int:
         """With few values a kink may sit still for all of a warm-up, and yet have a rival knot."""
         return (
-            int(np.clip(KINK_EFFORT / max(self._roles.count, 1), 1, 30)) if self.layout.walls else 1
+            int(np.clip(KINK_EFFORT / max(self._roles.count, 1), 1, 8)) if self.layout.walls else 1
         )
 
     def sweep(self) -> None:

@@ -18,6 +18,12 @@ CELLS = Partition([-np.inf, *np.sinh(np.linspace(-2.8, 2.8, 41)), np.inf], tails
 GUESS = stats.logistic(scale=np.sqrt(3) / np.pi)
 PIN_SD = 0.02
 """How far the field may drift on its cells, in standard deviations."""
+EDGE_PIN_SD = 0.045
+"""The same under log-concavity, where a sharp edge must be free to reach the next knot.
+
+Held tighter, it would be as steep as its knot dictates, and chains would stay at one knot. Looser
+still, many values would settle on the knots in rival ways.
+"""
 _TERMS = {"alpha", "beta", "gamma", "curvature", "third"}
 
 
@@ -56,11 +62,17 @@ class StandardField:
                 "cells are in standard deviations from the centre, so they must surround 0, with "
                 f"3 or more between -2 and 2; got {cells}. Leave them out for the default."
             )
+        drift = PIN_SD
         if _TERMS.isdisjoint(options):
             options = _default_terms(name, cells, options) | options
+            drift = EDGE_PIN_SD if _is_charted(options) else PIN_SD
         nu = MRFLogIntensity(name, cells, **options)
-        pin(name, nu, cells)
+        pin(name, nu, cells, drift)
         return nu
+
+
+def _is_charted(options: dict[str, Any]) -> bool:
+    return as_constraints(options.get("constraints")) == (LogConcave(),)
 
 
 def _default_terms(name: str, cells: Partition, given: dict[str, Any]) -> dict[str, Any]:
@@ -73,8 +85,7 @@ def _default_terms(name: str, cells: Partition, given: dict[str, Any]) -> dict[s
         # Half-normal increments would bend every tail, and so shrink an exponential's spread.
         # So would a term on slope that felt a sharp edge, by holding the precision down. Only on
         # a chart does an edge that free mix well.
-        is_charted = constraints == (LogConcave(),)
-        terms["gamma"], log_precision = (1e-13, (11, 3)) if is_charted else (1e-5, (6, 3))
+        terms["gamma"], log_precision = (1e-13, (11, 3)) if _is_charted(given) else (1e-5, (6, 3))
         terms["df"] = 1
     else:
         # Under constraints, only a flat centre leaves the normalising constant analytic.
@@ -85,7 +96,7 @@ def _default_terms(name: str, cells: Partition, given: dict[str, Any]) -> dict[s
     return terms
 
 
-def pin(name: str, nu: TensorVariable, cells: Partition) -> None:
+def pin(name: str, nu: TensorVariable, cells: Partition, drift: float) -> None:
     """Observe two means at their values under a standard normal.
 
     They are of bounded functions, which a stray mass in a far tail hardly moves. Each is scaled
@@ -95,4 +106,4 @@ def pin(name: str, nu: TensorVariable, cells: Partition) -> None:
     location = (stats.norm.cdf(u) - 0.5) * 2 * np.sqrt(np.pi)
     spread = 2 - np.sqrt(8) * np.exp(-(u**2) / 2)
     for suffix, values in (("location", location), ("spread", spread)):
-        pm.Normal(f"{name}_{suffix}", WeightedSums.of(p, values), PIN_SD, observed=0.0)
+        pm.Normal(f"{name}_{suffix}", WeightedSums.of(p, values), drift, observed=0.0)

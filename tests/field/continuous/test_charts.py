@@ -1,5 +1,7 @@
 """On its chart, a field's density is the model's own times the Jacobian."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -9,6 +11,7 @@ from scipy.special import softmax
 import pymc_mrf as mrf
 from pymc_mrf.field.continuous.charted_sampler import ChartedSampler
 from pymc_mrf.field.continuous.moves.charted import kink_move
+from pymc_mrf.field.names import SEGMENT
 from tests.checks import LEVELS, advance, assert_levels, warm_step
 from tests.field.continuous.cases import AS_WRITTEN, PARTITIONS, central_differences
 
@@ -44,6 +47,13 @@ def build(options):
     return model
 
 
+def field_at(sampler, position):
+    sampler._at(position)
+    x, weights = sampler.trial, sampler.values.level_weights
+    # The level is independent of the shape, so any fixed one will do.
+    return x - (weights @ x if sampler.layout.gaussian else np.log(np.exp(x).sum()))
+
+
 @pytest.mark.parametrize("options", CHARTED.values(), ids=CHARTED)
 def test_the_density_on_the_chart_and_its_gradient(options):
     model = build(options)
@@ -51,13 +61,7 @@ def test_the_density_on_the_chart_and_its_gradient(options):
     sampler, name = step._run.sampler, model.rvs_to_values[model["nu"]].name
     logp = model.compile_fn(model.logp(), **AS_WRITTEN)
 
-    def field(position):
-        sampler._at(position)
-        x = sampler.trial
-        # The level is independent of the shape, so any fixed one will do.
-        weights = sampler.values.level_weights
-        return x - (weights @ x if sampler.layout.gaussian else np.log(np.exp(x).sum()))
-
+    field = partial(field_at, sampler)
     gaps, free = [], len(CELLS) - 1
     for _ in range(4):
         point = advance(step, point, 5)
@@ -73,20 +77,54 @@ def test_the_density_on_the_chart_and_its_gradient(options):
     assert 0 < np.ptp(gaps) < 1e-6
 
 
-@pytest.mark.parametrize("swaps", [False, True])
-def test_a_move_of_the_kinks_keeps_exact_draws_exact(swaps):
+@pytest.mark.parametrize("follows", [False, True])
+def test_a_swap_of_kinks_is_judged_by_the_density_of_the_model_alone(follows):
+    """In the model's own variables it is symmetric and keeps volumes, whatever the chart does."""
+    model = build(CHARTED["folded"])
+    step, point = warm_step(model, model.free_RVs, 20, compile_kwargs=AS_WRITTEN)
+    sampler, name = step._run.sampler, model.rvs_to_values[model["nu"]].name
+    logp, tally = model.compile_fn(model.logp(), **AS_WRITTEN), sampler.chain.tally[:, SEGMENT]
+
+    def log_density(position):
+        x = field_at(sampler, position)
+        sampler.density.write_point(x)
+        return logp(step._point | {name: x})
+
+    found, wanted = [], []
+    for _ in range(30):
+        point = advance(step, point, 1)
+        old, tally[:] = sampler._here.position.copy(), 0
+        kink_move(sampler._handle, True, follows)
+        new = sampler._ahead.position.copy()
+        found.append(tally[0])
+        wanted.append(tally[1] * np.exp(min(log_density(new) - log_density(old), 0)))
+    np.testing.assert_allclose(found, wanted, atol=1e-9)
+    assert np.count_nonzero(np.mod(wanted, 1) > 0.01) > 5
+
+
+@pytest.mark.parametrize(("swaps", "follows"), [(False, False), (False, True), (True, False)])
+def test_a_move_of_the_kinks_keeps_exact_draws_exact(swaps, follows):
     model, rng = build(CHARTED["folded"]), np.random.default_rng(2)
     sampler = warm_step(model, model.free_RVs, 20, compile_kwargs=AS_WRITTEN)[0]._run.sampler
     here, walls = sampler._here, sampler._chart.knees.size
-    others, law = here.position[walls:].copy(), stats.t(5, sampler._centre[:walls], 1.5)
+    position, law = here.position.copy(), stats.t(5, sampler._centre[:walls], 1.5)
+
+    def height(kinks):
+        """Put them in `position`, with the raw coordinates that the move would give them."""
+        position[:walls] = kinks
+        if follows:
+            sampler._at(position)
+            sampler.density.read_point(sampler.trial)
+            position[len(CELLS) - 1 :] = sampler.density.raw
+        return sampler._at(position)[0]
+
     points = law.rvs((25_000, walls), rng)
-    heights = [sampler._at(np.append(point, others))[0] for point in points]
-    weights = softmax(heights - law.logpdf(points).sum(axis=1))
+    weights = softmax([*map(height, points)] - law.logpdf(points).sum(axis=1))
     starts, ends = rng.choice(points, 4000, p=weights), []
-    for here.position[:walls] in starts:
-        here.value[0] = sampler._at(here.position)[0]
+    for start in starts:
+        here.value[0], here.position[:] = height(start), position
         for _ in range(30):
-            kink_move(sampler._handle, swaps)
+            kink_move(sampler._handle, swaps, follows)
         ends.append(here.position[:walls].copy())
     cuts = np.quantile(points, LEVELS, axis=0, weights=weights, method="inverted_cdf")
     assert_levels(np.array(ends)[..., None] <= cuts.T, 1 / np.sum(weights**2))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_mrf.field.continuous.moves.joint import Joint, log_joint
+from pymc_mrf.field.continuous.moves.joint import Joint, log_joint, set_raw, set_theta
 from pymc_mrf.field.moves.frames import restore_level
 from pymc_mrf.field.moves.smoothing import patch_roughness
 from pymc_mrf.field.moves.state import Chain
@@ -18,7 +18,7 @@ from pymc_mrf.mcmc.banded import Factor, add_scaled, copy, dot
 from pymc_mrf.mcmc.compiled import Foreign, exp, kernel
 from pymc_mrf.mcmc.hamiltonian import arrive, decide, depart, drift, rotate, whole_move
 
-KINK_MOVES, KINK_STEP = 3, 1.5
+KINK_MOVES, KINK_STEP = 12, 1.5
 LONGEST_STEP = 1.0
 """Longer ones pass on average, but leave the chain stuck in a skewed cell's tail."""
 
@@ -231,14 +231,20 @@ def _set_kink(chart: Chart, j: int, kink: float, position: np.ndarray) -> None:
 
 
 @kernel
-def kink_move(charted: Charted, swaps: bool) -> None:
+def kink_move(charted: Charted, swaps: bool, follows: bool) -> None:
     """Swap a kink with its neighbour, or rescale it. It is chosen by the root of its size.
 
     Under heavy tails no trajectory takes a kink to another knot, or leaves a very steep edge.
+    The values keep their places on the cells, unless the move `follows` the curve: then `theta`
+    is held, so that an edge takes them along.
     """
     chart, work, position, rng = charted.chart, charted.work, charted.ahead.position, charted.rng
     copy(charted.here.position, position)
-    before = charted.here.value[0] - _place(chart, position, 1.0, work, charted.field.trial)
+    x, raw = charted.field.trial[: work.amounts.size + 1], position[work.amounts.size :]
+    before = charted.here.value[0] - _place(chart, position, 1.0, work, x)
+    if follows:
+        copy(raw, charted.joint.raw)
+        set_theta(charted.joint, x)
     kinks = work.amounts[: chart.units.size] * chart.units
     totals = np.cumsum(np.sqrt(kinks))
     j = min(np.searchsorted(totals, rng.random() * totals[-1]), kinks.size - 1)
@@ -252,8 +258,11 @@ def kink_move(charted: Charted, swaps: bool) -> None:
         step = KINK_STEP * rng.standard_normal()
         _set_kink(chart, j, kinks[j] * np.exp(step), position)
         before -= 1.5 * step - np.log1p(np.sqrt(kinks[j]) * np.expm1(step / 2) / totals[-1])
-    after = -_place(chart, position, 1.0, work, charted.field.trial) + log_charted(charted)
-    if decide(charted, SEGMENT, after - before)[0]:
+    log_jacobian = _place(chart, position, 1.0, work, x)
+    if follows:
+        set_raw(charted.joint, x, charted.joint.theta)
+        copy(charted.joint.raw, raw)
+    if decide(charted, SEGMENT, log_charted(charted) - log_jacobian - before)[0]:
         _accept(charted)
 
 
@@ -264,5 +273,5 @@ def charted_sweep(charted: Charted) -> None:
     tuning.step_size = min(tuning.step_size, LONGEST_STEP)
     whole_move(charted, charted, position.size)
     for attempt in range(2 * KINK_MOVES if charted.chart.knees.size else 0):
-        kink_move(charted, attempt % 2 == 0)
+        kink_move(charted, attempt % 2 == 0, attempt % 4 < 2)
     copy(position[charted.work.amounts.size :], charted.joint.raw)
