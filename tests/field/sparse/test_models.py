@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import pymc_mrf as mrf
 from tests.checks import (
+    INTERPRETED,
     QUIET,
     advance,
     assert_follows,
@@ -118,7 +119,7 @@ def test_a_batch_beside_a_field_on_a_line_and_a_potential():
         line = mrf.MRFLogIntensity("line", mrf.Partition([0, 1, 3]), alpha=[2, 3], beta=1)
         mrf.CellCounts("y", pair, exposure=EXPOSURE, observed=[COUNTS, 0 * COUNTS])
         pm.Potential("z", pair[1] @ COUNTS - pt.exp(pair[1]) @ EXPOSURE)
-    draws = sample(model)
+    draws = sample(model, compile_kwargs=INTERPRETED)
     assert_matches(draws[pair.name][:, 0], exact_posterior("intrinsic", "multinomial"))
     assert_matches(draws[pair.name][:, 1], exact_posterior("intrinsic", "poisson"))
     assert_follows(np.exp(draws[line.name]), stats.gamma([2, 3]))
@@ -166,7 +167,8 @@ def test_ranks_of_simulated_truths_are_uniform():
         return [*nu, tau, intercept, log_mean @ seen - np.exp(log_mean) @ EXPOSURE]
 
     rng, start = np.random.default_rng(1), model.initial_point()
-    for seen, *truth in zip(*pm.draw([y, nu, tau, intercept], 200, random_seed=1), strict=True):
+    simulated = pm.draw([y, nu, tau, intercept], 200, random_seed=1, **INTERPRETED)
+    for seen, *truth in zip(*simulated, strict=True):
         pm.set_data({"counts": seen}, model=model)
         point, drawn = warm_up(step, start, 20, rng), []
         for _ in range(39):
