@@ -111,22 +111,42 @@ def bym2():
     return field_case({"log risk": log_risk[some], "phi": phi[some]}, thin=3)
 
 
-def pooled(sizes=(12, 36, 120)):
-    shared, knots = _smooth(gamma=1, curvature=4, level=(0, 0.01)), np.linspace(0, 3, 5)
-    deviation = mrf.MRFLogIntensity(
-        "deviation",
+def _curves(name, scale, count):
+    """Return the coefficients of some curves of a learned size, and the curves on the cells."""
+    coefficients = mrf.MRFLogIntensity(
+        name,
         mrf.Partition(np.arange(6)),
         gamma=1,
         curvature=1,
-        precision=pm.HalfNormal("scale", 1) ** -2,
+        precision=pm.HalfNormal(scale, 1) ** -2,
         level=(0, 0.01),
-        shape=(len(sizes), 5),
+        shape=(count, 5),
     )
-    nu = shared + deviation @ np.array([np.interp(CELLS.centres, knots, hat) for hat in np.eye(5)])
-    counts = np.outer(sizes, np.ones(len(CELLS), int)) // len(CELLS)
+    basis = np.array([np.interp(CELLS.centres, np.linspace(0, 3, 5), hat) for hat in np.eye(5)])
+    return coefficients, coefficients @ basis
+
+
+def _table_case(changes, coefficients, sizes):
+    shared = _smooth(gamma=1, curvature=4, level=(0, 0.01))
+    nu, counts = shared + changes, np.outer(sizes, np.ones(len(CELLS), int)) // len(CELLS)
     mrf.CellCounts("y", nu, n=np.array(sizes), observed=placeholder("y", counts))
-    own = {"group's log p": pt.special.log_softmax(nu, axis=-1)[:, 4]}
-    return field_case(shape_of(shared) | own | {"tilt": deviation[:, -1] - deviation[:, 0]}, thin=3)
+    own = {"group's log p": pt.special.log_softmax(nu, axis=-1)[:3, 4]}
+    tilt = coefficients[:, -1] - coefficients[:, 0]
+    return field_case(shape_of(shared) | own | {"tilt": tilt}, thin=3)
 
 
-CASES = (paper, cauchy, log_concave, known_shape, brackets, hazard, regression, bym2, pooled)
+def pooled():
+    deviation, curves = _curves("deviation", "scale", 3)
+    return _table_case(curves, deviation, (12, 36, 120))
+
+
+def covariates(strata=6):
+    """Each of two covariates has a line and a bend, and a scale of its own."""
+    effects, curves = zip(*(_curves(f"effect_{i}", f"scale_{i}", 2) for i in (0, 1)), strict=True)
+    designs = [np.column_stack([z, np.cos(2 * z)]) for z in _covariates(strata).T]
+    changes = designs[0] @ curves[0] + designs[1] @ curves[1]
+    return _table_case(changes, pt.concatenate(effects), np.resize([12, 36, 120], strata))
+
+
+CASES = (paper, cauchy, log_concave, known_shape, brackets, hazard, regression, bym2)
+CASES += (pooled, covariates)

@@ -66,7 +66,8 @@ class Proposal:
             return log_densities()
 
         kept = vector.copy()
-        logs = np.apply_along_axis(at, -1, nodes(np.array(self.centre), np.array(self.root)))
+        places = nodes(np.array(self.centre), np.array(self.root), kept[self.indices])
+        logs = np.apply_along_axis(at, -1, places)
         vector[:] = kept
         return logs
 

@@ -17,14 +17,16 @@ SCORE_STEP, SCORE_REACH = 0.1, 4.0
 STRETCHES = round(2 * SCORE_REACH / SCORE_STEP)
 
 
-def nodes(centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+def nodes(centre: np.ndarray, root: np.ndarray, state: np.ndarray) -> np.ndarray:
     """Return where `tabulate` needs densities, as an array whose last axis holds the numbers.
 
-    `centre + root @ v` should put a standard normal `v` in about the right place.
+    `centre + root @ v` should put a standard normal `v` in about the right place. Lines along
+    the axes pass through `state`, so that those of several states give the marginal densities.
     """
     line = 2 * np.sinh(NODES)
     if centre.size > LARGEST_TABLE:
-        return np.asarray(centre + line[:, None] * root.T[:, None])
+        steps = line - np.linalg.solve(root, state - centre)[:, None]
+        return np.asarray(state + steps[..., None] * root.T[:, None])
     grid = np.meshgrid(*[line] * centre.size, indexing="ij")
     return np.asarray(centre + np.stack(grid, axis=-1) @ root.T)
 

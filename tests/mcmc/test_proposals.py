@@ -24,10 +24,12 @@ def check_move(size, kind, overshoot=0.0, hastings=1):
     proposal.seen, proposal.overshoot = list(draws[:100]), overshoot
     proposal.refit()
     if kind == "table":
-        logs = proposal.profile(
-            vector, lambda: [log_density(vector), 5 + log_density(vector + 0.1)]
-        )
-        proposal.tabulate(logs)
+
+        def at_state():
+            return [log_density(vector), 5 + log_density(vector + 0.1)]
+
+        logs = [proposal.profile(vector, at_state) for vector[:] in draws[: 8 if size > 2 else 1]]
+        proposal.tabulate(np.concatenate(logs, axis=-1))
     accepted = 0
     for value in draws:
         new = value.copy()
@@ -66,7 +68,7 @@ def test_dropping_the_hastings_ratio_is_noticed(size, kind):
 @pytest.mark.parametrize("beyond", [-1e3, -1e9, -np.inf, np.nan])
 def test_a_cliff_far_out_leaves_the_bulk_of_a_table_alone(beyond):
     centre, root = np.zeros(2), np.eye(2)
-    grid = nodes(centre, root)
+    grid = nodes(centre, root, centre)
     logs = np.where(grid.sum(axis=-1) > 6, beyond, -np.sum(grid**2, axis=-1) / 2)
     table, scores = Table(logs[..., None], centre, root), np.linspace(-2, 2, 41)
     np.testing.assert_allclose(

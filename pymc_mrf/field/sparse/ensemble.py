@@ -13,6 +13,7 @@ from pymc_mrf.field.sparse.sampler import BlockSampler
 from pymc_mrf.field.tuning import Tuner, probed
 from pymc_mrf.mcmc.adaptation import REFITS, Warmup
 from pymc_mrf.mcmc.proposals import Proposal
+from pymc_mrf.mcmc.tables import LARGEST_TABLE
 
 LARGEST_GROUP = 4
 # Early in the warm-up the hyperparameters travel, and the expansion must keep up.
@@ -168,10 +169,20 @@ class BlockEnsemble(Tuner):
         sampler, hyper = self.sampler, self.hyper
         if hyper is None or not all(proposal.centre for proposal in self.proposals):
             return
-        z, frame, fields = sampler.block.work.z, sampler.new_frame(), []
-        for _ in range(TABLE_DRAWS * (3 if sampler.is_small else 1)):
+        if hyper.theta.size <= LARGEST_TABLE:
+            # The nodes of a grid are the same in every state, so each frame serves all the fields.
+            profiles = [self._profiles(hyper, TABLE_DRAWS * (3 if sampler.is_small else 1))]
+        else:
+            profiles = [self._profiles(hyper, 1) for _ in range(TABLE_DRAWS)]
+        for proposal, logs in zip(self.proposals, zip(*profiles, strict=True), strict=True):
+            proposal.tabulate(np.concatenate(logs, axis=-1))
+
+    def _profiles(self, hyper: Hyperparameters, count: int) -> list[np.ndarray]:
+        """Draw some whitened fields, and return each proposal's `profile` given them."""
+        sampler, frame, fields = self.sampler, self.sampler.new_frame(), []
+        for _ in range(count):
             self.draw()
-            fields.append(z.copy())
+            fields.append(sampler.block.work.z.copy())
 
         def log_densities() -> list[float]:
             scalars, rest = hyper.evaluate()
@@ -179,9 +190,9 @@ class BlockEnsemble(Tuner):
             fit_frame(sampler.handle, frame)
             return [rest + sampler.log_whitened(field, frame) for field in fields]
 
-        for proposal in self.proposals:
-            proposal.tabulate(proposal.profile(hyper.theta, log_densities))
+        profiles = [proposal.profile(hyper.theta, log_densities) for proposal in self.proposals]
         self.refresh(rebuilt=False)
+        return profiles
 
     def _try(self, proposal: Proposal, jumps: bool, carry: bool, value: float) -> float:
         """Make one Metropolis update. `value` and the result are compiled log densities.
