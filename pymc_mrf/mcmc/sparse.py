@@ -44,7 +44,8 @@ class SparseFactor(NamedTuple):
         size = pattern.order.size
         # A tile may read past the end of the last panel.
         own = map(np.zeros, (pattern.panel_starts[-1] + LANES, size, size, size + LANES))
-        dense = map(np.zeros, ((rank, size), (rank, rank), rank, 0))
+        shapes: list[Any] = [(rank, size), (rank, rank), rank, 0]
+        dense = map(np.zeros, shapes)
         return cls._make([pattern, *own, *np.zeros((2, size), Index), *dense, np.ones(1)])
 
 

@@ -25,8 +25,8 @@ def nodes(centre: np.ndarray, root: np.ndarray, state: np.ndarray) -> np.ndarray
     """
     line = 2 * np.sinh(NODES)
     if centre.size > LARGEST_TABLE:
-        steps = line - np.linalg.solve(root, state - centre)[:, None]
-        return np.asarray(state + steps[..., None] * root.T[:, None])
+        own = centre + line[:, None] * np.linalg.norm(root, axis=1)
+        return np.where(np.eye(centre.size, dtype=bool)[:, None], own, state)
     grid = np.meshgrid(*[line] * centre.size, indexing="ij")
     return np.asarray(centre + np.stack(grid, axis=-1) @ root.T)
 
@@ -77,20 +77,20 @@ class Table:
 
 
 class AxisTables:
-    """Independent jumps along the columns of `root`, each by a table of its own."""
+    """Independent jumps, each number by a table of its own.
+
+    Axes that were turned to follow a correlation would cut off the long tail of a small scale.
+    """
 
     def __init__(self, logs: np.ndarray, centre: np.ndarray, root: np.ndarray) -> None:
-        self.tables = [Table(own, np.zeros(1), np.eye(1)) for own in logs]
-        self.centre, self.root, self.inverse = centre, root, np.linalg.inv(root)
+        spreads = np.linalg.norm(root, axis=1)
+        self.tables = [*map(Table, logs, centre[:, None], spreads[:, None, None])]
 
     def jump(
         self, old: list[float], overshoot: float, rng: np.random.Generator
     ) -> tuple[list[float], float]:
-        places = zip(self.tables, (self.inverse @ (old - self.centre)).tolist(), strict=True)
-        new, log_ratios = zip(
-            *(t.jump([place], overshoot, rng) for t, place in places), strict=True
-        )
-        return (self.centre + self.root @ np.ravel(new)).tolist(), sum(log_ratios)
+        each = [t.jump([value], overshoot, rng) for t, value in zip(self.tables, old, strict=True)]
+        return [new for (new,), _ in each], sum(log_ratio for _, log_ratio in each)
 
 
 def _log_masses(logs: np.ndarray) -> np.ndarray:

@@ -24,7 +24,8 @@ def plot_groups(fits: Mapping[Any, Any], kind: str, options: dict[str, Any]) -> 
     colours, given = _colours(len(fits)), options.get("visuals") or {}
     is_matplotlib = (options.get("backend") or rcParams["plot.backend"]) == "matplotlib"
     visuals = {"credible_interval": False, "dist": {"width": 1}, "legend": not is_matplotlib}
-    collection = plot_densities(fits, kind, **options | {"visuals": visuals | given}, color=colours)
+    options = options | {"visuals": visuals | given, "color": colours}
+    collection = plot_densities(fits, kind, **options)
     if is_matplotlib and "legend" not in given:
         _add_colour_bar(collection.get_viz("figure"), [*map(str, fits)], colours)
     return collection

@@ -54,9 +54,14 @@ def test_a_student_jump_keeps_exact_draws_exact(size, overshoot):
 
 
 @pytest.mark.parametrize("overshoot", [0, 0.6])
-@pytest.mark.parametrize(("size", "least"), [(1, 0.9), (2, 0.9), (3, 0.8)])
-def test_a_tabulated_jump_keeps_exact_draws_exact_and_is_seldom_refused(size, least, overshoot):
-    assert check_move(size, "table", overshoot) > least
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_tabulated_jump_keeps_exact_draws_exact_and_is_seldom_refused(size, overshoot):
+    assert check_move(size, "table", overshoot) > 0.9
+
+
+@pytest.mark.parametrize("overshoot", [0, 0.6])
+def test_tables_along_the_axes_keep_exact_draws_exact_though_they_miss_a_correlation(overshoot):
+    assert check_move(3, "table", overshoot) > 0.2
 
 
 @pytest.mark.parametrize(("size", "kind"), [(2, "student"), (2, "table"), (3, "table")])

@@ -143,7 +143,10 @@ class BlockEnsemble(Tuner):
             if self.tabulates and refit and warmup.done >= warmup.length / 2:
                 self._tabulate()
         elif self.tabulates and sampler.is_small and warmup.done == warmup.length:
-            self._tabulate()  # The first table was placed by a slow walk, and may be askew.
+            # The first table was placed by a slow walk, and may be askew. But tables along the
+            # axes that were given up have met a correlation, which new ones would meet as well.
+            if theta.size <= LARGEST_TABLE or all(proposal.table for proposal in self.proposals):
+                self._tabulate()
 
     def set_tuning(self, name: str, value: float) -> None:
         self.sampler.tuning[name] = value
