@@ -26,7 +26,7 @@ from pymc_mrf.mcmc.path_sampling import (
 )
 
 TARGET_ERROR = 0.05
-MAX_SWEEPS = 750_000
+MAX_SWEEPS = 900_000
 MAX_EDGES = 30_000
 FIRST_VISITS, FIRST_SWEEPS = 30_000_000, 600_000
 """A small graph gets this much work, whatever the target."""
