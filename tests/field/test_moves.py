@@ -92,9 +92,16 @@ def test_dropping_a_hastings_ratio_is_noticed(monkeypatch):
         check_smoothing_move("gamma", multinomial)
 
 
-@pytest.mark.parametrize("constraints", [[], [mrf.LogConcave()]])
-def test_swapping_increments_keeps_its_target(constraints):
-    terms = {"gamma": 0.1, "curvature": [8.0, 3.0, 20.0], "df": 0.5, "constraints": constraints}
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"gamma": 0.1, "curvature": [8.0, 3.0, 20.0], "constraints": []},
+        {"gamma": 0.1, "curvature": [8.0, 3.0, 20.0], "constraints": [mrf.LogConcave()]},
+        {"gamma": [9.0, 30.0, 4.0, 15.0], "constraints": [mrf.Decreasing()]},
+    ],
+)
+def test_swapping_increments_keeps_its_target(given):
+    terms = given | {"df": 0.5}
     exact = cases.exact_prior("unimodal", **terms).posterior(multinomial)
     model = cases.counted_model("unimodal", **terms)
     starts, ends = moved_draws(model, "unimodal", exact, "smoothing")
