@@ -1,5 +1,6 @@
 """Choose the cells of a fit, and the scale on which its density is smooth, free of units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ class Canvas(NamedTuple):
     """How many units each cell lies from the middle of the data."""
     uniform: float = 0.0
     """The probability that the density is flat."""
+    powers: Sequence[float] = (0, 0)
+    """Near each bound, the guess goes as the distance to this power."""
 
     @property
     def cells_per_unit(self) -> float:
@@ -77,7 +80,7 @@ def choose_canvas(
     density = _guess(depth, (bounds - mean) / unit, n, shape)
     guess = density * np.where(cells.finite, np.ptp(ends) / count, unit / 3)
     uniform = 0.0 if any(shape.powers) else shape.flat
-    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth), uniform)
+    return Canvas(cells, warp, guess, float(unit), n, np.abs(depth), uniform, shape.powers)
 
 
 def _guess(z: np.ndarray, bounds: np.ndarray, n: float, shape: Sketch) -> np.ndarray:

@@ -17,6 +17,7 @@ from pymc_mrf.fit.ties import Ties, are_multiples
 
 # Values off any lattice count as heaped once this share of them repeats an earlier one.
 LEAST_TIED = 0.05
+LAYERS = 6
 DISPERSION_BINS = (25, 50)
 LEAST_PER_BIN = 40
 # A dispersion below this could well be chance.
@@ -30,6 +31,8 @@ class Unheaped(NamedTuple):
     """All the rows, as intervals where they were rounded."""
     plain: Records
     heaps: Heaps | None = None
+    stand_out: bool = False
+    """Whether some values are tied far more than their neighbours."""
     worth: float = 1.0
     """The share of the sample size that the heaping leaves."""
     notes: tuple[str, ...] = ()
@@ -62,13 +65,15 @@ def unheap(records: Records, breadth: float, cells: Partition | None, stated: bo
         notes = (f"The values lie {step:.6g} apart, and are taken as rounded to that.",)
     unchanged = Unheaped(records.unrounded(), records.unrounded(), notes=notes)
     repeats = (ties.counts - 1).sum() / records.ties.sum()
-    if not (ties.has_heaps() or (not step and repeats > LEAST_TIED)):
+    stand_out = ties.has_heaps()
+    if not (stand_out or (not step and repeats > LEAST_TIED)):
         return unchanged
     lone_reach = ties.interquartile_range() / 2 or breadth / 10
-    heaps, left = peel(records, ties, bool(step), lone_reach)
+    # Unless some ties stand out from the others, a further layer would only blur a peak.
+    heaps, left = peel(records, ties, bool(step), lone_reach, LAYERS if stand_out else 1)
     if not heaps.rows.weight.size:
         return unchanged
-    result = unchanged._replace(plain=left.unrounded(), heaps=heaps)
+    result = unchanged._replace(plain=left.unrounded(), heaps=heaps, stand_out=stand_out)
     left_over = max(_dispersion(result, ties, bins) for bins in DISPERSION_BINS)
     result = result._replace(worth=1 / left_over if left_over > LEAST_DISPERSION else 1.0)
     return result._replace(notes=(*notes, _heap_note(result, heaps, ties), *_end_notes(ties)))

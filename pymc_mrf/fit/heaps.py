@@ -9,7 +9,6 @@ from pymc_mrf.domains.partition import Partition
 from pymc_mrf.fit.records import Records
 from pymc_mrf.fit.ties import LEAST_RATIO, Ties
 
-LAYERS = 6
 NEIGHBOURS = 3
 # A gap of more than this many typical ones separates clusters, and is not reached across.
 WIDEST_GAP = 3.0
@@ -40,7 +39,9 @@ class Heaps(NamedTuple):
         return np.asarray(offset * (2 - np.abs(offset)))
 
 
-def peel(records: Records, ties: Ties, lattice: bool, lone_reach: float) -> tuple[Heaps, Records]:
+def peel(
+    records: Records, ties: Ties, lattice: bool, lone_reach: float, layers: int
+) -> tuple[Heaps, Records]:
     """Return the heaps, and the rows that are left.
 
     What a value has in excess of its neighbours moves to a layer of heaps, and so on: fives above
@@ -51,10 +52,10 @@ def peel(records: Records, ties: Ties, lattice: bool, lone_reach: float) -> tupl
     farthest = np.maximum(lone_reach, _reaches(ties.values) if ties.values.size > 1 else [0.0])
     excess = _excess(ties.counts) if lattice else ties.counts - 1
     weight, parts = records.weight.copy(), []
-    for layer in range(LAYERS):
+    for layer in range(layers):
         members = np.flatnonzero(excess)
         staying, excess, reach = excess, np.zeros_like(excess), np.zeros_like(excess)
-        if layer < LAYERS - 1:
+        if layer < layers - 1:
             excess[members] = _excess(staying[members])
         reach[members] = np.minimum(_reaches(ties.values[members]), farthest[members])
         chosen = reach[ties.which] > 1.01 * records.rounding[exact]

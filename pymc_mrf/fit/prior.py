@@ -15,7 +15,7 @@ from pymc_mrf.field.distribution import MRFLogIntensity
 from pymc_mrf.field.guess import log_masses
 from pymc_mrf.field.values import CellIntervals
 from pymc_mrf.fit.canvas import Canvas, for_size
-from pymc_mrf.fit.sketch import LARGEST_N
+from pymc_mrf.fit.sketch import LARGEST_N, log_vanishing
 
 # A fixed level would need a transform, which PyTensor would compile for each new canvas.
 LEVEL = (0, 0.01)
@@ -79,7 +79,7 @@ def tabular(stiffness: np.ndarray, canvas: Canvas) -> dict[str, Any]:
 def monotone(canvas: Canvas) -> dict[str, Any]:
     """Return the default, but stiffer: a density that only falls has no bumps to leave room for."""
     terms = adaptive(canvas)
-    return terms | {name: 3 * terms[name] for name in ("curvature", "third")}
+    return terms | {name: 2 * terms[name] for name in ("curvature", "third")}
 
 
 def parabolic(canvas: Canvas) -> dict[str, Any]:
@@ -106,18 +106,21 @@ def kinked(order: int, canvas: Canvas) -> dict[str, Any]:
     # The unit grows with the cells, so that far tails are no freer than the bulk.
     cells, cells_per_unit = canvas.cells, max(canvas.cells_per_unit, 1)
     units = _per_contrast(canvas, cells_per_unit * cells.geometry.scale, order)
-    # With half a degree of freedom, the scale of an increment goes as the width squared.
-    weight = (cells_per_unit / 10) ** 3 * units ** (2 * order - 1)
-    uniform = min(canvas.uniform, 0.99)
-    log_precision = 14 + 10 * uniform
+    # On any grid, these scales give a length the same chance of a large increment. The precision
+    # is fixed, since a few such increments could not tell it.
+    df, uniform = 1 / 3 if order == 1 else 1 / 2, min(canvas.uniform, 0.99)
+    weight = (cells_per_unit / 10) ** (2 / df - 1) * units ** (2 * order - 1)
+    precision = np.exp(2 / df * (4.25 + 2 * uniform))
     terms = {"gamma" if order == 1 else "curvature": weight}
     if order == 2 and uniform > 0.01:
         # This shrinks the slope by the probability that there is none. The data have a precision
         # of n L^2 / 12 for it, and a small increment has three times that of its term.
         odds = uniform / (1 - uniform) * min(canvas.n, LARGEST_N)
-        terms["gamma"] = odds * cells.widths.sum() / 36 / np.exp(log_precision)
-    precision = pm.LogNormal("precision", log_precision, 1.5)
-    return terms | {"precision": precision, "df": 0.5, "centre": None, "axis": None}
+        terms["gamma"] = odds * cells.widths.sum() / 36 / precision
+    # Increments can add to a power of the distance to a bound, so the centre has a little less.
+    ends = log_vanishing(cells.centres, 0.8 * np.array(canvas.powers), tuple(cells.edges[[0, -1]]))
+    centre = cells.geometry.scale * np.exp(ends - ends.max())
+    return terms | {"precision": precision, "df": df, "centre": centre, "axis": None}
 
 
 def _smooth_terms(canvas: Canvas, factor: float) -> dict[str, Any]:

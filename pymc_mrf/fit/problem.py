@@ -1,11 +1,13 @@
 """One density to fit: its rows of data on its cells, its model, and the result."""
 
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
+from xarray import DataTree
 
 from pymc_mrf.field.counts import CellMean
 from pymc_mrf.field.values import CellIntervals
@@ -32,6 +34,7 @@ from pymc_mrf.report import DensityFit
 
 # In standard deviations. The cells cannot place a mean much more finely than this.
 LEAST_MEAN_ERROR = 0.003
+RIVAL_TUNE = 150
 PRIOR_NOTE = "No data entered the fit: this is the prior."
 
 
@@ -47,6 +50,8 @@ class Problem(NamedTuple):
     seen: Records
     """The data as recorded, whatever the cells, for plots and LOO."""
     notes: tuple[str, ...]
+    rival: tuple[Prior, float] | None = None
+    """A second prior, and the share of the draws that are to come from its posterior."""
 
     @classmethod
     def pose(cls, data: Data, setting: Setting) -> Self:
@@ -101,6 +106,9 @@ class Problem(NamedTuple):
         """Sample with these `options` of `pm.sample`, whose `random_seed` is a generator."""
         model, seen = self.model(), self.seen
         idata, warned = converge(model, options, field_series)
+        if self.rival is not None:
+            prior, share = self.rival
+            warned += _mix_in(idata, self._replace(prior=prior).model(), share, options, not warned)
         del idata["observed_data"]  # the guess is none
         if self.atoms.places.size and not self.samples_atoms:
             self.atoms.draw(idata, self.rows, options["random_seed"])
@@ -122,6 +130,27 @@ class Problem(NamedTuple):
             CellIntervals("binned", nu, cells, weights=rows.weight, observed=ends, **options)
 
 
+def _mix_in(
+    idata: DataTree, model: pm.Model, share: float, options: dict[str, Any], judge: bool
+) -> list[str]:
+    """Give an evenly spaced share of each chain's draws to another model.
+
+    If the mixture is to be judged, return a note unless it converges.
+    """
+    posterior, draws = idata["posterior"], options["draws"]
+    places = np.linspace(0, draws - 1, ceil(share * draws)).astype(int)
+    posterior.attrs["rival_share"] = share
+
+    def mixed(rival: DataTree) -> list[Any]:
+        for name, values in rival["posterior"].data_vars.items():
+            if name in posterior:
+                posterior[name].values[:, places] = values
+        return field_series(idata)
+
+    brief = options | {"draws": places.size, "tune": options["tune"] or RIVAL_TUNE}
+    return converge(model, brief, mixed, abandon=lambda _: not judge)[1]
+
+
 def _as_evidence(
     rows: Records, data: Data, setting: Setting, mean: float | None
 ) -> Unheaped | Table:
@@ -136,7 +165,7 @@ def _as_evidence(
 def _prior_for(evidence: Unheaped | Table, canvas: Canvas) -> Prior:
     if isinstance(evidence, Table):
         return partial(tabular, evidence.stiffness(canvas))
-    return adaptive if evidence.heaps is None else heaped
+    return heaped if evidence.stand_out else adaptive
 
 
 def _read_mean(given: Any, support: Bounds) -> float:

@@ -1,9 +1,9 @@
-"""Under a constraint, choose between the smooth prior and the kinked one by a short trial."""
+"""Under a constraint, weigh the smooth prior against the kinked one by a short trial of each."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from pymc_mrf.domains.curves import log_mean
 from pymc_mrf.domains.curves_shapes import flat_curves
@@ -11,37 +11,40 @@ from pymc_mrf.field.constraints import LogConcave, Unimodal
 from pymc_mrf.fit.prior import adaptive, kinked, monotone, parabolic
 from pymc_mrf.fit.problem import Problem
 from pymc_mrf.fit.sampling import sample
-from pymc_mrf.fit.sketch import LARGEST_N
 from pymc_mrf.report.loo import log_likelihood
 
-TRIAL = {"draws": 400, "tune": 200, "chains": 1, "cores": 1, "progressbar": False}
-# What the kinked prior must gain in expected log score. Near a tie the smooth one errs less, but
-# for densities that stop at two bounds, and above all those that look flat.
-MARGIN, MARGIN_IF_BOUNDED, MARGIN_IF_FLAT = 1.5, -1.0, -4.0
+# A warm-up this short keeps to one sweep a draw, however slowly the wrong prior mixes.
+TRIAL = {"draws": 500, "tune": 50, "chains": 1, "cores": 1, "progressbar": False}
+SETTLED_FROM = 100
+# Above WAIC's 1, since the kinked prior errs most on the samples in which it finds chance steps.
+PENALTY = 1.5
+# The gain in score at which the weights are even. A density that stops short at two bounds has
+# two steps already.
+EVEN, EVEN_IF_CUT_OFF = 1.0, -6.0
+GAIN_PER_LOG_ODDS = 2.5
+LEAST_WEIGHT = 0.05
 
 
 def with_best_prior(problem: Problem, rng: np.random.Generator) -> Problem:
-    """Return the problem with the prior that predicts its rows better."""
-    setting, finite = problem.setting, problem.canvas.cells.finite
+    """Return the problem with the prior that predicts its rows better, and the other as a rival."""
+    setting, canvas = problem.setting, problem.canvas
     has_edge = any(not isinstance(constraint, Unimodal) for constraint in setting.constraints)
     is_default = problem.prior in (adaptive, monotone, parabolic) and setting.guess is None
-    if not (has_edge and is_default and problem.rows.weight.size and finite.sum() > 3):
+    if not (has_edge and is_default and problem.rows.weight.size and canvas.cells.finite.sum() > 3):
         return problem
     order = 2 if any(isinstance(shape, LogConcave) for shape in setting.constraints) else 1
-    rival = partial(kinked, order)
-    # The wrong prior mixes very slowly on a large sample, and loses on a part of it already.
-    share = min(1, LARGEST_N / problem.rows.weight.sum())
-    trial = problem._replace(rows=problem.rows.scaled(share), atoms=problem.atoms.scaled(share))
-    options = TRIAL | {"random_seed": rng}
-    gain = _waic(trial._replace(prior=rival), options) - _waic(trial, options)
-    bounded = np.interp(problem.canvas.uniform, [0, 1], [MARGIN_IF_BOUNDED, MARGIN_IF_FLAT])
-    margin = bounded if finite.all() else MARGIN
-    return problem._replace(prior=rival) if gain > margin else problem
+    other = problem._replace(prior=partial(kinked, order))
+    is_cut_off = canvas.cells.finite.all() and not any(canvas.powers)
+    lead = _score(other, rng) - _score(problem, rng) - (EVEN_IF_CUT_OFF if is_cut_off else EVEN)
+    best, rival = (other, problem) if lead > 0 else (problem, other)
+    weight = float(expit(-abs(lead) / GAIN_PER_LOG_ODDS))
+    return best._replace(rival=(rival.prior, weight)) if weight > LEAST_WEIGHT else best
 
 
-def _waic(problem: Problem, options: dict[str, Any]) -> float:
-    """Return Watanabe's estimate of the rows' expected log score."""
-    nu = np.asarray(sample(problem.model(), options)["posterior/nu"])[0]
-    curves, rows = flat_curves(problem.canvas.cells, nu), problem.rows.observations()
+def _score(problem: Problem, rng: np.random.Generator) -> float:
+    """Return the rows' log score, less a multiple of Watanabe's number of parameters."""
+    nu = np.asarray(sample(problem.model(), TRIAL | {"random_seed": rng})["posterior/nu"])
+    curves = flat_curves(problem.canvas.cells, nu[0, SETTLED_FROM:])
+    rows = problem.rows.observations()
     scores = log_likelihood(curves, rows, atoms=np.zeros(0))
-    return float(rows.weight @ (log_mean(scores) - scores.var(axis=1)))
+    return float(rows.weight @ (log_mean(scores) - PENALTY * scores.var(axis=1)))

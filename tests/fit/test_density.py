@@ -58,11 +58,11 @@ def test_mostly_equal_values_give_a_finite_fit(converged):
     assert_normalised(fit, 0, 12)
 
 
-@pytest.mark.parametrize("n", [1, 5])
+@pytest.mark.parametrize(("n", "least_ratio"), [(1, 1.7), (5, 100)])
 @pytest.mark.parametrize("where", [{"support": (0, 10)}, {"guess": stats.norm(3, 2)}])
-def test_equal_values_need_only_a_scale(converged, n, where):
+def test_equal_values_need_only_a_scale(converged, n, least_ratio, where):
     fit = converged([2.0] * n, **where)
-    assert fit.pdf(2.0) > (1 + n / 2) * fit.pdf(8.0)
+    assert fit.pdf(2.0) > least_ratio * fit.pdf(8.0)
 
 
 def test_no_data_give_the_prior(converged, rng):
@@ -83,7 +83,7 @@ def test_prior_only_keeps_the_cells_and_drops_the_data(converged, posed, rng):
     prior = converged(x, prior_only=True, **options)
     np.testing.assert_array_equal(prior.cells.edges, posed(x, **options).canvas.cells.edges)
     assert "binned" not in prior.model.named_vars and prior.observed is None
-    assert np.log(prior.draws.median()).std() > 7 / np.sqrt(x.size)
+    assert np.log(prior.draws.median()).std() > 7.5 / np.sqrt(x.size)
     assert np.all(np.diff(prior.draws.pdf(np.linspace(0, 4, 30))) <= 1e-9)
 
 

@@ -56,12 +56,18 @@ def test_old_faithful_keeps_its_two_modes(converged, faithful, column):
     assert len(converged(faithful[column]).modes()) == 2
 
 
+def test_ties_of_which_none_stands_out_are_spread_only_to_their_neighbours(posed, faithful):
+    x = faithful["eruptions"]
+    rows = posed(x).rows
+    assert x.min() - 0.2 < rows.lower.min() and rows.upper.max() < x.max() + 0.2
+
+
 @pytest.mark.real_data
 def test_stamps_keep_their_main_modes(converged, data_folder):
     modes = converged(pd.read_csv(data_folder / "stamps.csv")["thickness_mm"]).modes()
     assert all(np.abs(modes - known).min() < 0.002 for known in (0.072, 0.080))
-    # The small peaks at 0.100 and 0.110 may show as one.
-    assert np.any((modes > 0.098) & (modes < 0.110))
+    # The small peaks at 0.100 and 0.110 show as one, near the first.
+    assert np.any(np.abs(modes - 0.100) < 0.004)
 
 
 def test_untied_values_and_rounding_zero_are_only_counted(posed, rng, wages):
