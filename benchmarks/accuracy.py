@@ -51,6 +51,8 @@ REAL = [
     ("cps1988_wages", "wage", 0, 200),
 ]
 FOLDS = 10
+# The errors of small samples vary more, so they get this many times the repeats.
+SIZES = {10: 4, 30: 4, 200: 1, 2000: 1}
 
 
 def fit(x, support, rng, **options):
@@ -86,7 +88,10 @@ def error_case(case):
 
 def error(run, repeats):
     cases = [
-        (name, n, r) for n in (10, 30, 200, 2000) for name in DENSITIES for r in range(repeats)
+        (name, n, r)
+        for n, times in SIZES.items()
+        for name in DENSITIES
+        for r in range(times * repeats)
     ]
     means = pd.DataFrame(run(error_case, cases)).groupby(["n", "density"], sort=False).mean()
     table = {}
