@@ -40,13 +40,18 @@ def spectral_chart(
 def folded_chart(
     target: Target, layout: Layout, mean: np.ndarray, count: int, precision: float
 ) -> Chart:
-    """Let each slack bend the field alone, and disturb least the cells that hold the values."""
+    """Let each slack bend the field alone, and disturb least the cells that hold the middle values.
+
+    A steep edge then leaves the bulk alone, even at a knot that warm-up never saw it at.
+    """
     flat, cells = layout.log_widths, np.eye(layout.size)
     walls = apply_padded(target.walls.rows, cells)[:, 0, target.walls.weight[0] > 0].T
     jumps = _contrasts(target, cells)[:, target.scaled :].reshape(flat.size, -1).T
-    seen = np.vstack([np.diag(np.sqrt(count * softmax(mean))), jumps])
+    p = softmax(mean)
+    is_middle = (p.cumsum() > 0.25) & (p.cumsum() - p < 0.75)
+    seen, middle = (np.vstack([np.diag(np.sqrt(count * w)), jumps]) for w in (p, p * is_middle))
     bends, unseen = np.linalg.pinv(walls), null_space(walls)
-    bends -= unseen @ np.linalg.lstsq(seen @ unseen, seen @ bends)[0]
+    bends -= unseen @ np.linalg.lstsq(middle @ unseen, middle @ bends)[0]
     basis = np.vstack([bends.T, null_space(np.vstack([walls, np.ones(flat.size)])).T])
     inverse = np.vstack([walls, _inverse(basis)[len(walls) :]])
     knees = KNEE / (np.linalg.norm(seen @ bends, axis=0) + 1e-9)
