@@ -1,6 +1,7 @@
 """Regression with unknown errors: `python -m benchmarks.errors [case ...]`."""
 
 import argparse
+import time
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ import pymc_mrf as mrf
 from benchmarks.calibration.harness import run_chain
 from benchmarks.errors_peers import peers
 from benchmarks.timing import run_ours, run_peers
+from pymc_mrf.fit.diagnostics import worst_rhat_and_ess
 
 SLOPES = np.array([1, -2, 0.5])
 ERRORS = {
@@ -94,11 +96,28 @@ def concave(options, count=40):
     print(f"{np.sum((low < 1) & (high > 1))} of {count} 90% intervals cover it")
 
 
+def concave_time(options, count=4, n=100):
+    """With few values, a sharp edge has rival knots."""
+    rng, quiet = np.random.default_rng(options.seed), {"progressbar": False, "quiet": True}
+    for _ in range(count):
+        start = time.process_time()
+        with pm.Model() as model:
+            regression(*simulate("exponential", n, rng), constraints=mrf.LogConcave())
+            step = mrf.SegmentRescaleMetropolis(model.free_RVs)
+            idata = pm.sample(step=step, chains=4, cores=1, random_seed=options.seed, **quiet)
+        seconds, sweeps = time.process_time() - start, idata.sample_stats["mrf_sweeps"][:, -1]
+        rhat, ess = worst_rhat_and_ess(series(idata.posterior))
+        print(
+            f"{seconds:.0f} s, sweeps {sweeps.values}, R-hat {rhat:.3f}, ESS {ess:.0f}", flush=True
+        )
+
+
 CASES = {
     "speed-normal": partial(speed, "normal"),
     "speed-skewed": partial(speed, "log-normal"),
     "slopes": slopes,
     "concave": concave,
+    "concave-time": concave_time,
 }
 
 if __name__ == "__main__":

@@ -178,7 +178,7 @@ def scaling(options):
         "draws": 500,
         "tune": 300,
         "chains": 1,
-        "random_seed": options.seed,
+        "random_seed": np.random.default_rng(options.seed),
         "progressbar": False,
     }
     sample(posed(*simulated(3, 0)).model(), run | {"draws": 10, "tune": 10})
@@ -190,6 +190,15 @@ def scaling(options):
         ess = summarise(idata["posterior"], partial(series, pool, groups=some)).ess
         each = 1e3 * seconds / groups
         print(f"{groups:6} {seconds:6.1f} {each:13.0f} {ess:10.0f} {each / ess:10.3f}", flush=True)
+
+
+def covariates(options):
+    wages = pd.read_csv(WAGES)
+    for names in (["experience"], ["education", "experience"]):
+        start = time.process_time()
+        fit = mrf.fit_density(wages["wage"], covariates=wages[names], random_seed=options.seed)
+        thinning = fit.idata["posterior"].attrs["thinning"]
+        print(f"{names}: {time.process_time() - start:.1f} s, thinning {thinning}", flush=True)
 
 
 def held_out(options):
@@ -256,7 +265,7 @@ def executor(options):
 
 
 if __name__ == "__main__":
-    cases = {"speed": speed, "agreement": agreement, "scaling": scaling}
+    cases = {"speed": speed, "agreement": agreement, "scaling": scaling, "covariates": covariates}
     cases |= {"held-out": held_out, "executor": executor}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(cases))

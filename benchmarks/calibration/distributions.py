@@ -55,4 +55,14 @@ def random_intercepts(groups=20, size=5):
     return _case(nu, named, thin=3)
 
 
-CASES = (unknown_errors, random_intercepts)
+def concave_errors(rows=20):
+    """Few cells and values need no pins, and leave kinks free to swap."""
+    cells = mrf.Partition([-np.inf, -2, -1.2, -0.9, 0.1, 0.5, 1.7, 2.5, np.inf], tails=1)
+    terms = {"gamma": 1, "curvature": 2, "df": 3, "precision": pm.LogNormal("precision", 0, 0.5)}
+    nu, x = mrf.MRFLogIntensity("nu", cells, **terms, constraints=mrf.LogConcave()), np.arange(rows)
+    loc, sigma = pm.Normal("intercept"), pm.LogNormal("sigma", 0, 0.3)
+    mrf.FieldDistribution("y", nu, loc=loc, scale=sigma, observed=placeholder("y", x / rows))
+    return field_case(shape_of(nu, [1, 3, 4, 6]), thin=1, tune=40)
+
+
+CASES = (unknown_errors, random_intercepts, concave_errors)
