@@ -111,7 +111,7 @@ class Moments(NamedTuple):
         variances = halves.var(axis=2).T + (centred := means - means.mean(axis=0)) ** 2
         means -= noise @ np.linalg.lstsq(noise, centred)[0]
         pairs = ((rows[::2] + rows[1::2]).T / 2 for rows in (means, variances))
-        return [cls(*column, len(draws)) for column in zip(*pairs, strict=True)]
+        return [cls(mean, variance, len(draws)) for mean, variance in zip(*pairs, strict=True)]
 
     def times(self, factor: float) -> "Moments":
         return Moments(factor * self.mean, factor**2 * self.variance, self.draws)

@@ -71,9 +71,13 @@ class OwningRun(MixtureRun):
         super().tune()
         self.reference += (self.values - self.reference) * min(3 / self.warmup.done, 1)
         if self.warmup.done % DRAWS_PER_REFIT == 1:
-            grade = np.round(np.log(self.latent.variance) / np.log(POOL_RATIO))
-            width = POOL_WIDTH * POOL_RATIO ** (grade / 2)
-            self.pool(np.round((self.latent.guess - self.location) / width) + 1j * grade)
+            self.pool(self._like_rows())
+
+    def _like_rows(self) -> np.ndarray:
+        """Return each value's grade of variance and its bin, as a complex number with no units."""
+        grade = np.round(np.log(self.latent.variance / self.spread**2) / np.log(POOL_RATIO))
+        width = POOL_WIDTH * self.spread * POOL_RATIO ** (grade / 2)
+        return np.asarray(np.round((self.latent.guess - self.location) / width) + 1j * grade)
 
     def snapshot(self) -> Any:
         return super().snapshot() | {"reference": self.reference.copy(), "pools": self.pools}

@@ -101,9 +101,8 @@ class _Network:
         """Return draws whose last two columns are the log density ratios to the next rows."""
         row, column = node
         if not column:
-            return self.chains[node].run(
-                self.k[row], 0.0, sweeps, np.zeros((self.edges.weights.size, 2))
-            )
+            unused = np.zeros((self.edges.weights.size, 2))
+            return self.chains[node].run(self.k[row], 0.0, sweeps, unused)
         rows = np.clip([row - 1, row + 1, row], 0, self.k.size - 1)
         weights = log_bond_weight(self.edges.weights, self.psi[rows, column])
         table = np.ascontiguousarray(weights[:, :2] - weights[:, 2:])
