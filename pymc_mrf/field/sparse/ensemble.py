@@ -79,9 +79,8 @@ class BlockEnsemble(Tuner):
         carries = drives & sampler.enabled[SMOOTHING]
         carried, still = _proposals(carries), _proposals(~carries)
         self.proposals, self._carried = carried + still, len(carried)
-        self.tabulates = bool(carried) and not (
-            still or sampler.heavy.size or tune < TABULATED_FROM
-        )
+        all_carried = bool(carried) and not still
+        self.tabulates = all_carried and not sampler.heavy.size and tune >= TABULATED_FROM
         self.warmup.settled = REFITS[-1] if self.tabulates else EARLY + 0.05
         self._probed = probed(sampler.latents.size)
         self.shelf: Shelf | None = None
@@ -145,7 +144,8 @@ class BlockEnsemble(Tuner):
         elif self.tabulates and sampler.is_small and warmup.done == warmup.length:
             # The first table was placed by a slow walk, and may be askew. But tables along the
             # axes that were given up have met a correlation, which new ones would meet as well.
-            if theta.size <= LARGEST_TABLE or all(proposal.table for proposal in self.proposals):
+            is_kept = all(proposal.table for proposal in self.proposals)
+            if is_kept or theta.size <= LARGEST_TABLE:
                 self._tabulate()
 
     def set_tuning(self, name: str, value: float) -> None:
