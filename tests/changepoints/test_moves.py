@@ -92,6 +92,7 @@ def shift_all(handle, chain):
 COLLAPSED = {
     "jump": lambda handle, _: collapsed.jump(handle),
     "pair": lambda handle, _: collapsed.pair_jump(handle),
+    "fork": lambda handle, _: collapsed.fork_or_join(handle),
     "shift": shift_all,
 }
 WITH_HEIGHTS = {

@@ -166,14 +166,21 @@ def _pair_weight(steps: Steps, left: Knot, one: Knot, two: Knot, right: Knot, fr
     return weight + np.log(2.0 * np.sqrt(two.rank - one.rank))
 
 
+@inlined
+def _propose_pair(steps: Steps) -> bool:
+    rank = steps.rng.random()
+    later = rank + steps.rng.random() ** 2
+    if later < 1.0:
+        _propose(steps, steps.spare[0], rank)
+        _propose(steps, steps.spare[1], later)
+    return later < 1.0
+
+
 @kernel
 def _pair_birth(steps: Steps) -> None:
-    k, one, two, rank = steps.k[0], steps.spare[0], steps.spare[1], steps.rng.random()
-    later = rank + steps.rng.random() ** 2
-    if k + 2 >= steps.log_prior.size or later >= 1.0:
+    k, one, two = steps.k[0], steps.spare[0], steps.spare[1]
+    if k + 2 >= steps.log_prior.size or not _propose_pair(steps):
         return
-    _propose(steps, one, rank)
-    _propose(steps, two, later)
     j = step_at(steps, one.position)
     left, right = steps.knots[j], steps.knots[j + 1]
     if not one.position < two.position < right.position:
@@ -214,12 +221,64 @@ def pair_jump(steps: Steps) -> None:
 
 
 @kernel
+def _fork(steps: Steps) -> None:
+    k, knots, one, two = steps.k[0], steps.knots, steps.spare[0], steps.spare[1]
+    if k == 0 or k + 1 == steps.log_prior.size or not _propose_pair(steps):
+        return
+    j = 1 + int(k * steps.rng.random())
+    left, old, right = knots[j - 1], knots[j], knots[j + 1]
+    if not left.position < one.position < two.position < right.position:
+        return
+    ratio = _pair_weight(steps, left, one, two, right, True)
+    ratio += steps.log_prior[k + 1] - steps.log_prior[k] - _weight(steps, left, old, right, False)
+    before = score(steps, left, one)
+    one.score, two.score = score(steps, one, two), score(steps, two, right)
+    if accept(steps, JUMP, ratio + before + one.score + two.score - left.score - old.score):
+        left.score = before
+        knots[j] = two
+        insert(steps, j, one)
+
+
+@kernel
+def _join(steps: Steps) -> None:
+    k, knots, new = steps.k[0], steps.knots, steps.spare[0]
+    if k < 2:
+        return
+    j = 1 + int((k - 1) * steps.rng.random())
+    left, one, two, right = knots[j - 1], knots[j], knots[j + 1], knots[j + 2]
+    _propose(steps, new, steps.rng.random())
+    if not left.position < new.position < right.position:
+        return
+    ratio = _weight(steps, left, new, right, True) + steps.log_prior[k - 1] - steps.log_prior[k]
+    ratio -= _pair_weight(steps, left, one, two, right, False) + left.score + one.score + two.score
+    before, new.score = score(steps, left, new), score(steps, new, right)
+    if accept(steps, JUMP, ratio + before + new.score):
+        left.score = before
+        knots[j] = new
+        remove(steps, j + 1)
+
+
+@kernel
+def fork_or_join(steps: Steps) -> None:
+    """Replace one change by two, or two by one.
+
+    A large count pins a lone change in its period, where two may lie almost anywhere.
+    """
+    if steps.rng.random() < 0.5:
+        _fork(steps)
+    else:
+        _join(steps)
+
+
+@kernel
 def sweep(steps: Steps, count: int) -> None:
     """Make `count` sweeps, and leave the heights drawn."""
     for done in range(1, count + 1):
         for _ in range(JUMPS_PER_SWEEP):
             jump(steps)
         pair_jump(steps)
+        if steps.events.binned:
+            fork_or_join(steps)
         for j in range(1, steps.k[0] + 1):
             shift(steps, j)
         if steps.hyperprior.size or done == count:
