@@ -1,7 +1,9 @@
 """Each move alone must keep exact draws exact, and the check must notice a broken one."""
 
 import numpy as np
+import pymc as pm
 import pytest
+from scipy import stats
 from scipy.special import log_softmax, logsumexp
 
 import pymc_mrf as mrf
@@ -10,6 +12,8 @@ from pymc_mrf.mcmc.proposals import Proposal
 from tests.checks import advance, assert_matches, warm_step
 from tests.field import cases
 from tests.field.cases import multinomial, poisson
+
+QUIET = {"quiet": True, "compute_convergence_checks": False}
 
 
 def moved_draws(model, case, exact, move, count=2500):
@@ -107,3 +111,14 @@ def test_swapping_increments_keeps_its_target(given):
     starts, ends = moved_draws(model, "unimodal", exact, "smoothing")
     assert share_moved(np.diff(starts), np.diff(ends)) > 0.3
     assert_matches(ends, exact, least=1000)
+
+
+def test_swapping_keeps_many_increments_student_t():
+    """The chance of picking a pair hardly varies among the few increments above."""
+    with pm.Model():
+        mrf.MRFLogIntensity("nu", mrf.Partition(np.arange(16)), gamma=1, df=0.8, level=(0, 1))
+        step = mrf.SegmentRescaleMetropolis(moves="smoothing")
+        idata = pm.sample(15_000, tune=0, chains=1, step=step, random_seed=0, **QUIET)
+    # A run redraws each increment about once a sweep, so every tenth draw is independent.
+    sizes = np.abs(np.diff(idata["posterior/nu"].values[0, 100::10])).ravel()
+    assert stats.kstest(2 * stats.t(0.8).cdf(sizes) - 1, "uniform").pvalue > 1e-3
