@@ -144,7 +144,7 @@ def _mix_in(
     def mixed(rival: DataTree) -> list[Any]:
         for name, values in rival["posterior"].data_vars.items():
             if name in posterior:
-                posterior[name].values[:, places] = values
+                posterior.dataset[name].values[:, places] = values
         return field_series(idata)
 
     brief = options | {"draws": places.size, "tune": options["tune"] or RIVAL_TUNE}
