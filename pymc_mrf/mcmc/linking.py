@@ -8,8 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
+from llvmlite.binding import parse_assembly
 from numba import types
 from numba.core import compiler, typing
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher, cpu_target
 
@@ -24,13 +26,22 @@ class _Part(JITCodeLibrary):
         self._finalized = True
 
 
+class _MachineCode(FunctionCache):
+    """A disk cache without the code for linking, which no caller needs and each load parses."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        entry = data.fndesc.llvm_cpython_wrapper_name
+        data.library._shared_module = parse_assembly(f'@"{entry}" = global i8 0')
+        super().save_overload(sig, data)
+
+
 class Kernel(CPUDispatcher):
     """As `numba.njit(cache=True)` when Python calls it, and a part of any kernel that does."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], **options: Any) -> Self:
         kernel = cls(function, {}, {"nopython": True, "no_cfunc_wrapper": True, **options})
-        kernel.enable_caching()
+        kernel._cache = _MachineCode(function)
         return kernel
 
     def body_for(self, arguments: tuple[Any, ...]) -> "Kernel":
