@@ -130,22 +130,26 @@ class _Interrupt(BaseException):
 @contextmanager
 def _stopped_by_interrupt() -> Iterator[None]:
     """Let Ctrl-C end the fit, where `pm.sample` would catch it and go on to the next chain."""
-
     usual = signal.getsignal(signal.SIGINT)
     if not callable(usual) or threading.current_thread() is not threading.main_thread():
         yield
         return
 
+    is_interrupted = False
+
     def interrupt(*arguments: Any) -> None:
+        nonlocal is_interrupted
         try:
             usual(*arguments)
         except KeyboardInterrupt:
+            is_interrupted = True
             raise _Interrupt from None
 
     signal.signal(signal.SIGINT, interrupt)
     try:
         yield
-    except _Interrupt:
-        raise KeyboardInterrupt from None
     finally:
         signal.signal(signal.SIGINT, usual)
+        # While LLVM compiles, ours is swallowed, and numba then fails with an error of its own.
+        if is_interrupted:
+            raise KeyboardInterrupt from None

@@ -1,5 +1,7 @@
 import signal
 import threading
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -52,13 +54,22 @@ def test_a_short_run_is_not_repeated(model):
     assert idata["posterior"].attrs["thinning"] == 1
 
 
-def test_ctrl_c_ends_the_fit_and_not_just_one_chain(model, monkeypatch):
+def interrupt_a_compilation():
+    with suppress(BaseException):
+        signal.raise_signal(signal.SIGINT)
+    raise RuntimeError("no compiled object yet")
+
+
+@pytest.mark.parametrize(
+    "interrupt", [partial(signal.raise_signal, signal.SIGINT), interrupt_a_compilation]
+)
+def test_ctrl_c_ends_the_fit_and_not_just_one_chain(model, monkeypatch, interrupt):
     calls, step, usual = [], CompiledStep.step, signal.getsignal(signal.SIGINT)
 
     def interrupted(self, point):
         calls.append(point)
         if len(calls) == 80:
-            signal.raise_signal(signal.SIGINT)
+            interrupt()
         return step(self, point)
 
     monkeypatch.setattr(CompiledStep, "step", interrupted)
