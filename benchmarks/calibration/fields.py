@@ -54,6 +54,11 @@ def paper():
     return field_case(_counted(nu) | {"level": pt.logsumexp(nu)}, thin=2)
 
 
+def tabulated():
+    nu = _smooth(alpha=2, beta=np.linspace(1, 4, 12), gamma=2, epsilon=1)
+    return field_case(_counted(nu), thin=4)
+
+
 def cauchy():
     nu = _smooth(OPEN_CELLS, gamma=2, curvature=4, third=1, df=1, level=(0, 0.01))
     return field_case(_counted(nu), thin=4)
@@ -63,16 +68,28 @@ def log_concave():
     return field_case(_counted(_smooth(gamma=0.5, curvature=10, constraints=mrf.LogConcave())), 4)
 
 
+def decreasing():
+    return field_case(_counted(_smooth(gamma=2, df=4, constraints=mrf.Decreasing())), thin=4)
+
+
+def unimodal():
+    return field_case(_counted(_smooth(gamma=2, constraints=mrf.Unimodal())), thin=2, tune=60)
+
+
 def known_shape():
     nu = _smooth(curvature=100, df=1, level=(0, 0.01))
     mrf.KnownShape("shape", nu, mrf.Unimodal())
     return field_case(_counted(nu), thin=4)
 
 
-def brackets():
+def brackets(each=200):
     nu, edges = _smooth(OPEN_CELLS, gamma=1, curvature=2), [0, 0.3, 0.8, 1.2, 2, np.inf]
-    mrf.BracketCounts("y", nu, OPEN_CELLS, edges, observed=placeholder("y", np.full(5, 200)))
+    mrf.BracketCounts("y", nu, OPEN_CELLS, edges, observed=placeholder("y", np.full(5, each)))
     return field_case(shape_of(nu), thin=3)
+
+
+def census():
+    return brackets(each=200_000)
 
 
 def hazard(rows=40):
@@ -148,5 +165,7 @@ def covariates(strata=6):
     return _table_case(changes, pt.concatenate(effects), np.resize([12, 36, 120], strata))
 
 
-CASES = (paper, cauchy, log_concave, known_shape, brackets, hazard, regression, bym2)
-CASES += (pooled, covariates)
+CASES = (
+    *(paper, tabulated, cauchy, log_concave, decreasing, unimodal, known_shape, brackets, census),
+    *(hazard, regression, bym2, pooled, covariates),
+)
