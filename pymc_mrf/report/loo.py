@@ -86,10 +86,12 @@ def log_likelihood(curves: Distributions, rows: Observations, atoms: np.ndarray)
     exact = rows.lower == rows.upper
     on_atom = exact & np.isin(lower, atoms)
     result = curves.logpdf(np.where(exact, lower, 0))
-    result[on_atom] = curves.log_probability(lower[on_atom], upper[on_atom], "both")
-    result[~exact] = curves.log_probability(lower[~exact], upper[~exact], "neither")
-    cut = (rows.least > curves.knots[0]) | (rows.most < curves.knots[-1])
-    result[cut] -= curves.log_probability(rows.least[cut], rows.most[cut], "both")
+    if on_atom.any():
+        result[on_atom] = curves.log_probability(lower[on_atom], upper[on_atom], "both")
+    if not exact.all():
+        result[~exact] = curves.log_probability(lower[~exact], upper[~exact], "neither")
+    if (cut := (rows.least > curves.knots[0]) | (rows.most < curves.knots[-1])).any():
+        result[cut] -= curves.log_probability(rows.least[cut], rows.most[cut], "both")
     return result
 
 
@@ -104,20 +106,13 @@ def _terms(elpd: np.ndarray, weight: np.ndarray, copies: np.ndarray) -> np.ndarr
 
 def _scores(scoring: Scoring, rows: Observations) -> np.ndarray:
     """Return each row's score when left out, its score when not, and its Pareto shape."""
-    from arviz_stats.base import array_stats
-
     curves, flat, atoms, cells, _ = scoring
 
     def scores(*columns: np.ndarray) -> np.ndarray:
         block = Observations(*columns)
         log_p = log_likelihood(curves, block, atoms)
         fitted = log_p if flat is curves else log_likelihood(flat, block, atoms)
-        removed = block.weight[:, None] * fitted
-        log_weight, shape = -removed - log_sum(-removed, axis=1)[:, None], np.zeros(len(log_p))
-        # A row that is certain, such as an interval around everything, has no tail to smooth.
-        varies = np.ptp(removed, axis=1) > 1e-9
-        if varies.any():
-            log_weight[varies], shape[varies] = array_stats.psislw(removed[varies])
+        log_weight, shape = _importance(block.weight[:, None] * fitted)
         return np.column_stack([log_sum(log_weight + log_p, axis=1), log_mean(log_p), shape])
 
     # Leaving out one observation removes a unit of weight, or the whole of a lighter row.
@@ -126,6 +121,21 @@ def _scores(scoring: Scoring, rows: Observations) -> np.ndarray:
         table[:, :2] = _alike_within_cells(rows, cells, atoms)
     distinct, which = np.unique(table, axis=0, return_inverse=True)
     return np.asarray(curves.blockwise(scores, *distinct.T, row=(3,))[which.ravel()])
+
+
+def _importance(removed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the smoothed log weights that take out each log likelihood, and their Pareto shape."""
+    from arviz_stats.base import array_stats
+
+    # The rows are in order, and those within one cell share their weights.
+    is_new = np.append(True, np.any(removed[1:] != removed[:-1], axis=1))
+    removed, which = removed[is_new], is_new.cumsum() - 1
+    log_weight, shape = -removed - log_sum(-removed, axis=1)[:, None], np.zeros(len(removed))
+    # A row that is certain, such as an interval around everything, has no tail to smooth.
+    varies = np.ptp(removed, axis=1) > 1e-9
+    if varies.any():
+        log_weight[varies], shape[varies] = array_stats.psislw(removed[varies])
+    return log_weight[which], shape[which]
 
 
 def _alike_within_cells(rows: Observations, cells: Partition, atoms: np.ndarray) -> np.ndarray:
