@@ -85,7 +85,7 @@ def converge(
         most = most_thinning(idata)
         if checked[..., 0].size < FULL_RUN or 1.5 * step.thinning > most:
             return idata, _unconverged(rhat, ess)
-        step.thinning = ceil(min(step.thinning * max(WANTED_ESS / max(ess, 1), 3), most))
+        step.thinning = ceil(min(step.thinning * max(WANTED_ESS / max(ess, 1), 2), most))
         options = options | {"tune": max(options["tune"] or 0, 2 * step.default_tune_steps)}
 
 

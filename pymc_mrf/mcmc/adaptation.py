@@ -65,7 +65,9 @@ class Warmup:
         # An AR(1) chain with time t in sweeps has coth(sweeps / t) in draws.
         self.time = self.sweeps / np.arctanh(1 / max(time, 1.05))
         wanted = np.ceil(self.time * np.arctanh(1 / self._tolerated))
-        self.sweeps = int(np.clip(wanted, self._fewest, MAX_SWEEPS))
+        # An early measure may be of the drift before the frame fits.
+        most = MAX_SWEEPS if self.done == self.length else min(3 * self.sweeps, MAX_SWEEPS)
+        self.sweeps = int(np.clip(wanted, self._fewest, most))
 
 
 def autocorrelation_time(draws: np.ndarray) -> float:
