@@ -2,9 +2,12 @@ import os
 from pathlib import Path
 
 import matplotlib
+import pytensor
 import pytest
 
 matplotlib.use("Agg")
+# An interpreted softmax would call the C compiler for each of its inner operations.
+pytensor.config.cxx = ""
 
 
 def pytest_collection_modifyitems(config, items):
