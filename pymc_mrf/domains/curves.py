@@ -12,6 +12,7 @@ import numpy as np
 
 BLOCK_ENTRIES = 2**17
 MAX_CANCELLATION = np.log(1e5)
+LEAST_EXPONENT = -700.0
 Closed = Literal["right", "both", "neither"]
 
 # Empty and infinite pieces pass through log(0) and inf - inf on branches that are then discarded.
@@ -106,7 +107,10 @@ class Curves(Distributions):
     @quietly
     def log_below(self) -> np.ndarray:
         """The log probability of the pieces before each knot."""
-        running = np.logaddexp.accumulate(self.log_mass, axis=0)
+        if self.log_mass.min() > LEAST_EXPONENT:
+            running = np.log(np.exp(self.log_mass).cumsum(axis=0))  # several times faster
+        else:
+            running = np.logaddexp.accumulate(self.log_mass, axis=0)
         return np.vstack([np.full(self.size, -np.inf), np.minimum(running, 0)])
 
     @cached_property

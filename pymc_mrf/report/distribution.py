@@ -81,9 +81,9 @@ class DistributionFit(Predictive, Result):
         from arviz_stats import summary
 
         levels = as_probabilities(quantiles, "quantiles").ravel()
-        rows = {"mean": self.draws.mean(), "sd": self.draws.std()}
-        for level in levels:
-            rows[f"{100 * level:g}%"] = self.draws.ppf(level).drop_vars("q")
+        rows, places = {"mean": self.draws.mean(), "sd": self.draws.std()}, self.draws.ppf(levels)
+        for i, level in enumerate(levels):
+            rows[f"{100 * level:g}%"] = places.isel(q=i, drop=True)
         for place in self.atoms:
             chance = np.exp(self.curves.log_probability(place[None], place[None], "both"))
             rows[f"P({place:.15g})"] = rows["mean"].copy(data=chance.reshape(rows["mean"].shape))
