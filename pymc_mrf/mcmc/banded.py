@@ -98,7 +98,7 @@ def factorise(
     root = factor.root
     for i in range(size):
         root[i] = 1.0 / np.sqrt(band[i, 0])
-    return add_columns(factor, dense) - _log_product(root)
+    return add_columns(factor, dense) - log_product(root)
 
 
 @kernel
@@ -121,7 +121,7 @@ def _stretch(factor: Factor, scale: float, v: np.ndarray) -> None:
 
 
 @kernel
-def _log_product(values: np.ndarray) -> float:
+def log_product(values: np.ndarray) -> float:
     total, product = 0.0, 1.0
     for value in values:
         product *= value

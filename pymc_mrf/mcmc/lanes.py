@@ -42,7 +42,7 @@ def zeros(typing_context: Any) -> Any:
 
 @intrinsic
 def load(typing_context: Any, values: Any, start: Any) -> Any:
-    """Return `values[start : start + LANES]`."""
+    """Return `values.flat[start : start + LANES]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8)
@@ -52,7 +52,7 @@ def load(typing_context: Any, values: Any, start: Any) -> Any:
 
 @intrinsic
 def store(typing_context: Any, values: Any, start: Any, lanes: Any) -> Any:
-    """Set `values[start : start + LANES]`."""
+    """Set `values.flat[start : start + LANES]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args), align=8)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_mrf.mcmc.banded import _log_product, colour, multiply_upper, solve_lower, solve_upper
+from pymc_mrf.mcmc.banded import colour, log_product, multiply_upper, solve_lower, solve_upper
 from pymc_mrf.mcmc.compiled import inlined, kernel, pack
 from pymc_mrf.mcmc.lanes import LANES, add_run, dot_run, leaf, load, plus_scaled, store, zeros
 from pymc_mrf.mcmc.patterns import Index, Pattern
@@ -140,7 +140,7 @@ def cholesky(factor: SparseFactor, ridge: float) -> float:
                 _update(into, target, (panel, top, j, height), j, width)
             inverse = _finish_column(values, target, j, factor.ordered[j])
             factor.inverse[pattern.first[s] + j] = inverse
-    return -_log_product(factor.inverse)
+    return -log_product(factor.inverse)
 
 
 @leaf

@@ -3,18 +3,14 @@
 A solve spends its time in following indices, so eight fields side by side cost as much as one.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from pymc_mrf.mcmc.compiled import kernel
-
-LANES = 8
+from pymc_mrf.mcmc.lanes import LANES, load, plus_scaled, store
 
 
 class Substitution(NamedTuple):
@@ -44,37 +40,11 @@ def factorise(precision: sparse.sparray) -> tuple[Substitution, Substitution]:
     return Substitution(scale**0.5, *back, lanes), Substitution._make([scale, *both, lanes])
 
 
-@intrinsic
-def _add_row(typing_context: Any, lanes: Any, target: Any, source: Any, factor: Any) -> Any:
-    """`lanes[target] += factor * lanes[source]`, which numba would not vectorise."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), LANES)
-        data = context.make_array(lanes)(context, builder, args[0]).data
-        rows = builder.bitcast(data, vector.as_pointer())
-        into, out_of = (builder.gep(rows, [index]) for index in args[1:3])
-        factors = vector(None)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, args[3], ir.IntType(32)(lane))
-        change = builder.fmul(factors, builder.load(out_of, align=8), flags=["contract"])
-        builder.store(
-            builder.fadd(builder.load(into, align=8), change, flags=["contract"]), into, 8
-        )
-        return context.get_dummy_value()
-
-    return types.none(lanes, types.intp, types.intp, types.float64), generate
-
-
 @kernel
 def substitute(how: Substitution, fields: np.ndarray, out: np.ndarray) -> None:
     """Apply the map to each row of `fields`. `out` may be the same array."""
-    scale, targets, sources, factors, lanes = (
-        how.scale,
-        how.targets,
-        how.sources,
-        how.factors,
-        how.lanes,
-    )
+    scale, lanes = how.scale, how.lanes
+    targets, sources, factors = how.targets, how.sources, how.factors
     for first in range(0, len(fields), LANES):
         count = min(len(fields) - first, LANES)
         # What is left in the idle lanes would dwindle to subnormal numbers, which are slow.
@@ -84,7 +54,8 @@ def substitute(how: Substitution, fields: np.ndarray, out: np.ndarray) -> None:
             for i in range(scale.size):
                 lanes[i, j] = scale[i] * field[i]
         for i in range(factors.size):
-            _add_row(lanes, targets[i], sources[i], factors[i])
+            into, source = LANES * targets[i], load(lanes, LANES * sources[i])
+            store(lanes, into, plus_scaled(load(lanes, into), factors[i], source))
         for j in range(count):
             field = out[first + j]
             for i in range(scale.size):
