@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from pymc_mrf.field.arguments import support_point
 from pymc_mrf.field.continuous import curvature
@@ -131,4 +131,4 @@ def _place(density: JointDensity, moments: Moments, count: int, x: np.ndarray) -
         return np.asarray((means - moments.observed) * np.sqrt(moments.precision))
 
     if moments.observed.size and np.isfinite(misses(np.zeros(2))).all():
-        misses(least_squares(misses, np.zeros(2), bounds=(-1, 1)).x)
+        misses(scipy.optimize.least_squares(misses, np.zeros(2), bounds=(-1, 1)).x)

@@ -18,7 +18,7 @@ CELLS = Partition([-np.inf, *np.sinh(np.linspace(-2.8, 2.8, 41)), np.inf], tails
 GUESS = stats.logistic(scale=np.sqrt(3) / np.pi)
 PIN_SD = 0.02
 """How far the field may drift on its cells, in standard deviations."""
-EDGE_PIN_SD = 0.045
+EDGE_PIN_SD = 0.035
 """The same under log-concavity, where a sharp edge must be free to reach the next knot.
 
 Held tighter, it would be as steep as its knot dictates, and chains would stay at one knot. Looser
