@@ -13,9 +13,6 @@ from pymc_mrf.mcmc.compiled import inlined, kernel
 
 Index = np.uint32
 BONDS, CLUSTERS = range(2)
-_GOLDEN, _FIRST, _SECOND = map(
-    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
 
 
 class Edges(NamedTuple):
@@ -52,7 +49,6 @@ class Clusters(NamedTuple):
     fresh: np.ndarray
     """Each cluster's next colour."""
     counts: np.ndarray
-    uniform: np.ndarray
     rng: np.random.Generator
 
     @classmethod
@@ -60,20 +56,7 @@ class Clusters(NamedTuple):
         chance, tally = np.zeros((2, edges.weights.size))
         bonds = np.zeros(edges.kind.size + 1, Index)
         clusters = np.zeros(edges.size, Index), colour.copy(), np.zeros(2, np.int64)
-        uniform = np.zeros(max(edges.kind.size, edges.size))
-        return cls(edges, colour, chance, bonds, tally, *clusters, uniform, rng)
-
-
-@kernel
-def draw_uniform(c: Clusters, count: int) -> np.ndarray:
-    """Return uniform numbers by SplitMix64 from a random seed. Unlike `rng`, it is vectorised."""
-    seed, out = np.uint64(c.rng.random() * 2.0**64), c.uniform[:count]
-    for i in range(count):
-        z = seed + np.uint64(i) * _GOLDEN
-        z = (z ^ (z >> np.uint64(30))) * _FIRST
-        z = (z ^ (z >> np.uint64(27))) * _SECOND
-        out[i] = np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
-    return out
+        return cls(edges, colour, chance, bonds, tally, *clusters, rng)
 
 
 @kernel
@@ -91,7 +74,7 @@ def draw_bonds(c: Clusters, resting: int) -> tuple[float, float]:
     the number of new bonds less its expectation.
     """
     left, right, kinds, weights = c.edges.left, c.edges.right, c.edges.kind, c.edges.weights
-    colour, bonds, chance, uniform = c.colour, c.bonds, c.chance, draw_uniform(c, left.size)
+    colour, bonds, chance, rng = c.colour, c.bonds, c.chance, c.rng
     # The lists grow by sums, since branches on random tests would be mispredicted.
     count = 0
     for i in range(c.counts[BONDS] * (resting >= 0)):
@@ -105,7 +88,7 @@ def draw_bonds(c: Clusters, resting: int) -> tuple[float, float]:
         edge = bonds[np.uint64(count)] = bonds[np.uint64(i)]
         like += weights[kinds[edge]]
         expected += chance[kinds[edge]]
-        count += uniform[np.uint64(i)] < chance[kinds[edge]]
+        count += rng.random() < chance[kinds[edge]]
     c.counts[BONDS] = count
     _tally(c)
     _find_clusters(c)
@@ -185,14 +168,13 @@ def sweep_prior(c: Clusters, k: float, psi: float, table: np.ndarray, out: np.nd
     number of bonds and in that weight, which have mean zero, and then the bonds' scores.
     """
     set_interaction(c, psi)
-    fresh, resting, foreseen = c.fresh, int(k) if k % 1 else -1, 0.0
+    fresh, rng, resting, foreseen = c.fresh, c.rng, int(k) if k % 1 else -1, 0.0
     for row in range(len(out)):
         out[row, 0], out[row, 2] = draw_bonds(c, resting)
         out[row, 3] = out[row, 0] - foreseen if row else 0.0
         out[row, 1] = c.counts[CLUSTERS]
         foreseen = _expected_like(c, k)
         add_bond_scores(c, table, out[row, 4:])
-        uniform = draw_uniform(c, c.counts[CLUSTERS])
-        for cluster in range(uniform.size):
-            fresh[cluster] = int(k * uniform[cluster])
+        for cluster in range(c.counts[CLUSTERS]):
+            fresh[cluster] = int(k * rng.random())
         paint(c)
