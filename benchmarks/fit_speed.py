@@ -20,6 +20,7 @@ from benchmarks.densities import TUNED_ON
 from benchmarks.problems import curvature_field, multinomial
 from benchmarks.timing import cpu_time, run_peers, summarise
 from pymc_mrf.field.distribution import layout_of, parameters_of
+from pymc_mrf.fit.reading import Data
 
 LEVELS = np.linspace(0.001, 0.999, 999)
 NEW_PROCESS = """
@@ -55,7 +56,8 @@ def like_model(fit, x):
         * layout.terms[name].rows[0, size // 2] ** 2
         for name in ("curvature", "third")
     }
-    precision = pm.LogNormal("precision", -1.5, 1.5) * pm.Gamma("local", 0.5, 0.5, shape=size - 3)
+    hyperprior = [value.eval() for value in fit.model["precision"].owner.inputs[2:]]
+    precision = pm.LogNormal("precision", *hyperprior) * pm.Gamma("local", 0.5, 0.5, shape=size - 3)
     third = pm.Normal("z", shape=size - 3) / pt.sqrt(precision * stiffness["third"])
     path = pt.concatenate([np.zeros(3), third.cumsum().cumsum().cumsum()])
     basis = np.vander(np.linspace(-1, 1, size), 3)
@@ -121,7 +123,11 @@ def first_ever(rng):
 def sizes(rng):
     for power in (3, 5, 7, 8):
         x = rng.normal(size=10**power)
-        print(f"n = 1e{power}: {cpu_time(partial(mrf.fit_density, x))[1]:.2f} s")
+        binning = cpu_time(partial(Data(x, *[None] * 11).read, (-np.inf, np.inf), np.zeros(0)))[1]
+        for cells in (None, 100):
+            calls = [cpu_time(partial(mrf.fit_density, x, cells=cells)) for _ in range(3)]
+            size, seconds = len(calls[0][0].cells), np.median([spent for _, spent in calls])
+            print(f"n = 1e{power}, {size} cells: {seconds:.2f} s, of which binning {binning:.2f}")
 
 
 def billion(rng):
