@@ -3,7 +3,8 @@ PYTHON ?= $(shell for python in python3.12 python3.13 python3.14 python3 python;
 	$$python -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
 	&& echo $$python && break; done)
 BIN = .venv/bin
-PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+# With worksteal the workers start far apart, and seldom compile the same kernels.
+PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: install demo test test-manual test-bounds calibrate lint docs
 
