@@ -68,6 +68,11 @@ def log_concave():
     return field_case(_counted(_smooth(gamma=0.5, curvature=10, constraints=mrf.LogConcave())), 4)
 
 
+def staircase():
+    terms = {"gamma": 1e4, "df": 0.5, "constraints": mrf.Decreasing()}
+    return field_case(_counted(mrf.MRFLogIntensity("nu", CELLS, **terms)), thin=4)
+
+
 def decreasing():
     return field_case(_counted(_smooth(gamma=2, df=4, constraints=mrf.Decreasing())), thin=4)
 
@@ -166,6 +171,6 @@ def covariates(strata=6):
 
 
 CASES = (
-    *(paper, tabulated, cauchy, log_concave, decreasing, unimodal, known_shape, brackets, census),
-    *(hazard, regression, bym2, pooled, covariates),
+    *(paper, tabulated, cauchy, log_concave, decreasing, staircase, unimodal, known_shape),
+    *(brackets, census, hazard, regression, bym2, pooled, covariates),
 )
