@@ -1,6 +1,6 @@
 """Eight doubles in vector registers, for loops that numba would leave scalar or keep in memory.
 
-LLVM splits them into the vectors that the machine has. No index is checked.
+LLVM splits them into the vectors that the machine has.
 """
 
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from pymc_mrf.mcmc.compiled import inlined
@@ -31,8 +32,11 @@ register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    array, start = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
 
 
 @intrinsic

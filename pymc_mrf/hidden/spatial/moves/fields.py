@@ -20,6 +20,7 @@ from pymc_mrf.hidden.spatial.moves.state import (
 )
 from pymc_mrf.mcmc.banded import add_scaled, dot
 from pymc_mrf.mcmc.compiled import inlined, kernel
+from pymc_mrf.mcmc.hamiltonian import rotate
 
 STEP_SIZE, GAIN, INFORMATION, RIDGE, LENGTH = range(5)
 """The entries of `tuning`. The mass matrix adds RIDGE, an earlier INFORMATION, to the prior's."""
@@ -80,14 +81,6 @@ def _kick(s: Mixture, count: int, time: float) -> float:
     return time * gain
 
 
-@inlined
-def _turn(field: np.ndarray, velocity: np.ndarray, angle: float) -> None:
-    cos, sin = np.cos(angle), np.sin(angle)
-    for i in range(field.size):
-        value, speed = field[i], velocity[i]
-        field[i], velocity[i] = cos * value + sin * speed, cos * speed - sin * value
-
-
 @kernel
 def move_fields(s: Mixture) -> None:
     """Move all the fields in use along one Hamiltonian trajectory."""
@@ -102,7 +95,7 @@ def move_fields(s: Mixture) -> None:
     ratio = -value - _kick(s, count, half)
     for step in range(steps):
         for j in range(count):
-            _turn(w.new_fields[j], w.velocity[j], size)
+            rotate(w.new_fields[j], w.velocity[j], np.cos(size), np.sin(size))
         value = log_density(s, w.new_fields, False)
         ratio -= _kick(s, count, 2 * half if step < steps - 1 else half)
     ratio += value
