@@ -63,10 +63,9 @@ def test_ties_do_not_become_states():
     np.testing.assert_allclose(fit.summary()["sigma"], 0.6, rtol=0.3)
 
 
-@pytest.mark.filterwarnings("ignore:The chains may not")
 def test_a_low_cap_warns():
     with pytest.warns(UserWarning, match="at the cap max_states=3"):
-        mrf.fit_hmm(np.repeat([1, 30, 100, 300, 900], 8), max_states=3, draws=100, random_seed=1)
+        mrf.fit_hmm(np.repeat([1, 30, 100, 300, 900], 8), max_states=3, chains=2, random_seed=1)
 
 
 @pytest.mark.real_data
