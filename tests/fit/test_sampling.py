@@ -99,3 +99,9 @@ def test_two_fits_from_one_generator_differ_and_an_equal_generator_repeats_them(
     first, second = runs = two_runs(np.random.default_rng(0))
     assert not np.array_equal(first, second)
     np.testing.assert_array_equal(runs, two_runs(np.random.default_rng(0)))
+
+
+def test_two_runs_within_one_fit_have_their_own_random_numbers(model):
+    shared = options(5)
+    first, second = (sampling.sample(model, shared)["posterior/nu"] for _ in range(2))
+    assert not np.array_equal(first, second)
